@@ -1,0 +1,1 @@
+"""Small recurrent forecasters for sensor logs, designed by neuro-evolution."""

@@ -1,0 +1,1 @@
+"""Files and frames to series; their clock; the roles of rows; how columns are prepared."""
