@@ -1,0 +1,184 @@
+"""The step between rows, the calendar that it follows, and what follows from them."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+
+from evocast.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from evocast.data.series import Series
+
+# Times are counted in microseconds.
+SECOND = 10**6
+MINUTE, HOUR, DAY, WEEK = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND, 604_800 * SECOND
+MONTH = 2_629_746 * SECOND
+MONDAY = 4 * DAY  # 5 January 1970
+UNITS = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND, "millisecond": 1000}
+BRIDGED_ROWS = 2
+_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+
+
+class Clock(msgspec.Struct, frozen=True):
+    """How time passes from row to row."""
+
+    step: int
+    """Microseconds; for a clock of plain numbers, millionths."""
+    kind: str = "date"
+    """`date`, `time` (of day, with no date) or `number`."""
+    months: int = 0
+    """If not 0, a step is so many calendar months, and `step` is their mean length."""
+    month_end: bool = False
+    open: tuple[tuple[int, int], ...] = ()
+    """The spans of the week that have rows, as microseconds from Monday 00:00. Empty if all of it has."""
+
+    def __post_init__(self) -> None:
+        edges = [-1, *(edge for span in self.open for edge in span), WEEK + 1]
+        if not (0 < self.step < 2**62 and 0 <= self.months <= 1200 and self.kind in ("date", "time", "number")):
+            raise ValueError("the clock's step is out of range")
+        if edges != sorted(set(edges)):
+            raise ValueError("the clock's calendar is out of order")
+
+    @property
+    def step_seconds(self) -> float:
+        return self.step / SECOND
+
+    def describe(self) -> str:
+        """Such as "every 10 minutes" or "business days"."""
+        if self.kind == "number":
+            return f"in steps of {self.step_seconds:g}"
+        if self.months:
+            return "every " + {1: "month", 3: "quarter", 12: "year"}.get(self.months, f"{self.months} months")
+        every = "every " + duration(self.step).removeprefix("1 ")
+        if not self.open:
+            return every
+        days = sorted({day for start, end in self.open for day in range(start // DAY, (end - 1) // DAY + 1)})
+        named = "business days" if days == [0, 1, 2, 3, 4] else ", ".join(_WEEKDAYS[day] for day in days)
+        if self.step == DAY:
+            return named
+        hours = " in opening hours" if any(edge % DAY for span in self.open for edge in span) else ""
+        return every + hours + (f" on {named}" if len(days) < 7 else "")
+
+    def steps(self, times: np.ndarray, local: np.ndarray) -> np.ndarray:
+        """How many steps lie between each row and the next, float64 [rows - 1]. Times are int64."""
+        if self.months:
+            return np.diff(local.view("M8[us]").astype("M8[M]").view(np.int64)) / self.months
+        if self.open:
+            return np.diff(self._open_time(local)) / self.step
+        return np.diff(local if self.step % DAY == 0 else times) / self.step
+
+    def outages(self, series: "Series", max_gap: str | None = None) -> np.ndarray:
+        """The rows that start a new stretch, after more is missing than `max_gap`: rows, or a duration."""
+        allowed = self._rows(max_gap)
+        if series.times is None:
+            return np.empty(0, np.int64)
+        times, local = _counts(series)
+        missing = np.rint(self.steps(times, local)) - 1
+        after = np.flatnonzero(missing > allowed) + 1
+        if max_gap is None and self.open and self.step < DAY:
+            # A holiday is as regular as a weekend, if the rows stop at closing time and go on at opening time.
+            a_day = max(sum(end - start for start, end in self.open if start // DAY == day) for day in range(7))
+            opens = [start % DAY for start, _ in self.open if start % DAY]
+            holiday = np.isin(local[after] % DAY, opens) & (missing[after - 1] * self.step <= BRIDGED_ROWS * a_day)
+            closes = np.isin((local[after - 1] + self.step) % DAY, [end % DAY for _, end in self.open])
+            after = after[~(holiday & closes)]
+        return after
+
+    def ahead(self, series: "Series", origins: np.ndarray, steps: np.ndarray) -> "pl.Series":
+        """The time forecast at each origin and step, origin-major, from the origin's own time alone."""
+        import polars as pl
+
+        origins, steps = np.asarray(origins, np.int64), np.asarray(steps, np.int64)
+        if series.times is None:
+            dtype = {"number": pl.Float64(), "time": pl.Time()}.get(self.kind, pl.Datetime("us", series.zone))
+            return pl.Series("time", dtype=dtype).extend_constant(None, len(origins) * len(steps))
+        times, local = (counts[origins, None] for counts in _counts(series))
+        later = self.after(local, steps)
+        if self.kind == "number":
+            return pl.Series("time", later.ravel() / SECOND)
+        if self.kind == "time":
+            return pl.Series("time", later.ravel() % DAY * 1000).cast(pl.Time)
+        if series.zone is None:
+            return pl.Series("time", later.ravel()).cast(pl.Datetime("us"))
+        instants = pl.Series("time", (later + (times - local)).ravel()).cast(pl.Datetime("us", series.zone))
+        if series.zone == "UTC" or not (self.months or self.open or self.step % DAY == 0):
+            return instants
+        # A named zone tells when its offset changes, so midnight stays midnight.
+        wall = pl.Series("time", later.ravel()).cast(pl.Datetime("us"))
+        return wall.dt.replace_time_zone(series.zone, ambiguous="null", non_existent="null").fill_null(instants)
+
+    def after(self, local: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """The wall clock so many steps later. The two int64 arrays are broadcast."""
+        if self.months:
+            month = local.view("M8[us]").astype("M8[M]")
+            day, time = np.divmod(local - _start(month), DAY)
+            first = _start(month + steps * self.months)
+            last_day = (_start(month + steps * self.months + 1) - first) // DAY - 1
+            later = first + (last_day if self.month_end else np.minimum(day, last_day)) * DAY + time
+        elif self.open:
+            starts, _, before = self._spans()
+            week, into = np.divmod(self._open_time(local) + steps * self.step, before[-1])
+            span = np.searchsorted(before, into, side="right") - 1
+            later = MONDAY + week * WEEK + starts[span] + into - before[span]
+        else:
+            return local + steps * self.step
+        return np.where(steps == 0, local, later)
+
+    def first_row_since(self, series: "Series", since: Any) -> int:
+        """The first row at or after a time, or the number of rows. A time without an offset is wall-clock time."""
+        from evocast.data.stamps import moment
+
+        if series.times is None:
+            raise InputError(f"--since needs a clock, and {series.source} has none. Name it with --time-column.")
+        times, local = _counts(series)
+        count, is_instant = moment(since, self.kind)
+        later = (times if is_instant and series.zone else local) >= count
+        return int(later.argmax()) if later.any() else len(later)
+
+    def _spans(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each span's start and length, and the open time before each and in all."""
+        starts, ends = np.array(self.open, np.int64).T
+        return starts, ends - starts, np.r_[0, np.cumsum(ends - starts)]
+
+    def _open_time(self, local: np.ndarray) -> np.ndarray:
+        """Time on a watch that stops while the calendar is closed. A row out of hours counts as the last step."""
+        starts, lengths, before = self._spans()
+        week, into = np.divmod(local - MONDAY - starts[0], WEEK)
+        span = np.searchsorted(starts - starts[0], into, side="right") - 1
+        into = into - (starts[span] - starts[0])
+        into = np.where(into < lengths[span], into, lengths[span] - self.step + into % self.step)
+        return week * before[-1] + before[span] + into
+
+    def _rows(self, max_gap: str | None) -> float:
+        if max_gap is None:
+            return BRIDGED_ROWS
+        if found := re.fullmatch(r"(\d+\.?\d*)\s*([a-z]*)", str(max_gap).strip().lower()):
+            amount, unit = float(found[1]), found[2]
+            if unit in ("", "row", "rows"):
+                return amount
+            unit = {"ms": "millisecond", "hr": "hour", "hrs": "hour"}.get(unit, unit.removesuffix("s") or "s")
+            for name, length in UNITS.items():
+                if name.startswith(unit):
+                    return amount * length / self.step
+        raise InputError(f"--max-gap {max_gap!r} is neither a number of rows, like 5, nor a duration, like 30min.")
+
+
+def duration(length: int) -> str:
+    """Microseconds in words, in the largest unit that divides them."""
+    for name, unit in UNITS.items():
+        if length % unit == 0 and (length < SECOND or unit >= SECOND):
+            return f"{length // unit:,} {name}{'s' * (length != unit)}"
+    return f"{length / SECOND:g} seconds"
+
+
+def _counts(series: "Series") -> tuple[np.ndarray, np.ndarray]:
+    assert series.times is not None
+    return series.times.view(np.int64), (series.times if series.local is None else series.local).view(np.int64)
+
+
+def _start(months: np.ndarray) -> np.ndarray:
+    return months.astype("M8[us]").view(np.int64)

@@ -1,0 +1,81 @@
+"""What reading gives: series of numbers in time order, and what was decided on the way."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from evocast import limits
+from evocast.data.clock import Clock
+from evocast.data.names import position, positions
+from evocast.errors import InputError, suggestion
+
+Kind = Literal["pandas", "polars"] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """The rows of one file, or of one id in a long table."""
+
+    name: str
+    source: str
+    columns: tuple[str, ...]
+    values: np.ndarray
+    """float64 [rows, columns], in time order. NaN is a missing value."""
+    times: np.ndarray | None = None
+    """datetime64[us] [rows], never falling. UTC if the data had offsets; seconds since 1970 for plain numbers."""
+    local: np.ndarray | None = None
+    """datetime64[us] [rows], the wall clock as written. None if the clock is plain numbers."""
+    zone: str | None = None
+    """The zone that forecast times are given in, if the data had one."""
+    text_columns: tuple[str, ...] = ()
+
+    def has(self, name: str) -> bool:
+        """Whether there is a numeric column of this name."""
+        return position(name, self.columns) is not None
+
+    def take(self, names: tuple[str, ...] | list[str]) -> np.ndarray:
+        """The named columns, float64 [rows, len(names)]. It may be `values` itself: do not write to it."""
+        if tuple(names) == self.columns:
+            return self.values
+        found = []
+        for name, at in zip(names, positions(names, self.columns), strict=True):
+            if at is not None:
+                found.append(at)
+            elif position(name, self.text_columns) is not None:
+                raise InputError(f"{self.source}: column {name!r} holds text, and numbers are needed.")
+            else:
+                raise InputError(f"{self.source} has no column {name!r}.{suggestion(name, self.columns)}")
+        return self.values if found == list(range(len(self.columns))) else self.values.take(found, axis=1)
+
+
+class Layout(msgspec.Struct, frozen=True):
+    """What `fit` decided about its data. The model keeps it, so that a few later rows are read as many would be."""
+
+    clock: Clock | None = None
+    series_column: str | None = None
+    time_columns: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
+    """The numeric columns."""
+    date_order: str | None = None
+    decimal: str | None = None
+    separator: str | None = None
+    """`decimal` settles numbers like 1,234 only in files with this separator."""
+
+    def __post_init__(self) -> None:
+        if self.date_order not in (None, "dmy", "mdy", "ymd") or self.decimal not in (None, ".", ","):
+            raise ValueError("the date order or the decimal mark is not one that evocast knows")
+        if len(self.time_columns) > 3 or len(self.columns) > limits.COLUMNS:
+            raise ValueError("the layout has too many columns")
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Everything that one call of `read` found."""
+
+    series: tuple[Series, ...]
+    layout: Layout
+    text_columns: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    kind: Kind = None
