@@ -1,0 +1,193 @@
+"""The few operations that cells and preparation are written in.
+
+A function of `Value`s is traced once into a `Formula`. A formula runs on any table of `Operations` (NumPy here; vector
+code, C and ONNX elsewhere), and its gradient is another formula. So each equation is written in one place.
+"""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+Operations = Mapping[str, Callable[..., Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """An argument, a constant, or an operation on other values."""
+
+    operation: str
+    operands: tuple[Value, ...] = ()
+    number: float = 0.0
+
+    def __add__(self, other: Operand) -> Value:
+        return _apply("add", self, other)
+
+    def __sub__(self, other: Operand) -> Value:
+        return _apply("subtract", self, other)
+
+    def __rsub__(self, other: Operand) -> Value:
+        return _apply("subtract", other, self)
+
+    def __mul__(self, other: Operand) -> Value:
+        return _apply("multiply", self, other)
+
+    def __truediv__(self, other: Operand) -> Value:
+        return _apply("divide", self, other)
+
+    def __rtruediv__(self, other: Operand) -> Value:
+        return _apply("divide", other, self)
+
+    def __neg__(self) -> Value:
+        return self * -1.0
+
+    def __abs__(self) -> Value:
+        return _apply("abs", self)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+Operand = Value | float
+
+
+def _lift(operand: Operand) -> Value:
+    return operand if isinstance(operand, Value) else Value("constant", number=float(operand))
+
+
+def _apply(operation: str, *operands: Operand) -> Value:
+    return Value(operation, tuple(map(_lift, operands)))
+
+
+def tanh(x: Value) -> Value:
+    return _apply("tanh", x)
+
+
+def sigmoid(x: Value) -> Value:
+    return _apply("sigmoid", x)
+
+
+def sqrt(x: Value) -> Value:
+    return _apply("sqrt", x)
+
+
+def where_less(a: Operand, b: Operand, then: Operand, otherwise: Operand) -> Value:
+    """`then` if a < b, and `otherwise` if not or if either is NaN."""
+    return _apply("where_less", a, b, then, otherwise)
+
+
+def where_present(x: Value, then: Operand, otherwise: Operand) -> Value:
+    """`then` if x is a reading, `otherwise` if it is NaN or too large for a float32, as infinities are."""
+    return where_less(abs(x), 3e38, then, otherwise)
+
+
+def clip(x: Value, low: Operand, high: Operand) -> Value:
+    """x held within its bounds. NaN stays NaN, so that divergence can be seen."""
+    x = where_less(x, low, low, x)
+    return where_less(high, x, high, x)
+
+
+NUMPY: Operations = {
+    "constant": float,
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "abs": np.abs,
+    "sqrt": np.sqrt,
+    "tanh": np.tanh,
+    "sigmoid": lambda x: 0.5 + 0.5 * np.tanh(0.5 * x),
+    "where_less": lambda a, b, then, otherwise: np.where(a < b, then, otherwise),
+}
+
+# Given the gradient g at an operation's result y, and its operands: the gradient at each operand.
+_PULLBACKS: Mapping[str, Callable[..., tuple[Value | None, ...]]] = {
+    "add": lambda g, y, a, b: (g, g),
+    "subtract": lambda g, y, a, b: (g, -g),
+    "multiply": lambda g, y, a, b: (g * b, g * a),
+    "divide": lambda g, y, a, b: (g / b, -(g * y / b)),
+    "abs": lambda g, y, a: (where_less(a, 0.0, -g, g),),
+    "sqrt": lambda g, y, a: (g * 0.5 / y,),
+    "tanh": lambda g, y, a: (g * (1.0 - y * y),),
+    "sigmoid": lambda g, y, a: (g * (y - y * y),),
+    "where_less": lambda g, y, a, b, *_: (None, None, where_less(a, b, g, 0.0), where_less(a, b, 0.0, g)),
+}
+
+
+@dataclass(frozen=True)
+class Formula:
+    """`results` in terms of `arguments`. An argument may be any value, which is then given instead of computed."""
+
+    arguments: tuple[Value, ...]
+    results: tuple[Value, ...]
+
+    @cached_property
+    def steps(self) -> tuple[Value, ...]:
+        """The values to compute, each after its operands."""
+        order: list[Value] = []
+        seen = set(self.arguments)
+
+        def visit(value: Value) -> None:
+            if value not in seen:
+                seen.add(value)
+                for operand in value.operands:
+                    visit(operand)
+                order.append(value)
+
+        for result in self.results:
+            visit(result)
+        return tuple(order)
+
+    @cached_property
+    def costly(self) -> tuple[Value, ...]:
+        """The values that a backward pass should be given instead of computing them again."""
+        return tuple(value for value in self.steps if value.operation in ("tanh", "sigmoid", "sqrt"))
+
+    def run(self, operations: Operations, *arguments: Any) -> tuple[Any, ...]:
+        known = dict(zip(self.arguments, arguments, strict=True))
+        for value in self.steps:
+            operands = [known[operand] for operand in value.operands] or [value.number]
+            known[value] = operations[value.operation](*operands)
+        return tuple(known[result] for result in self.results)
+
+    def uses(self, argument: Value) -> bool:
+        return argument in self.results or any(argument in value.operands for value in self.steps)
+
+    def backward(self, given: Sequence[Value] = ()) -> Formula:
+        """Reverse mode: from (*arguments, *given, *gradients at the results) to the gradients at the arguments."""
+        seeds = tuple(Value("argument") for _ in self.results)
+        gradients: dict[Value, Value] = {}
+
+        def push(value: Value, gradient: Value | None) -> None:
+            if gradient is not None:
+                gradients[value] = gradients[value] + gradient if value in gradients else gradient
+
+        for result, seed in zip(self.results, seeds, strict=True):
+            push(result, seed)
+        for value in reversed(self.steps):
+            if value in gradients and value.operands:
+                pulled = _PULLBACKS[value.operation](gradients[value], value, *value.operands)
+                for operand, gradient in zip(value.operands, pulled, strict=True):
+                    push(operand, gradient)
+        results = tuple(gradients.get(argument, _lift(0.0)) for argument in self.arguments)
+        return Formula((*self.arguments, *given, *seeds), results)
+
+    @cached_property
+    def text(self) -> str:
+        """A listing that is equal for equal formulas."""
+        number = {value: i for i, value in enumerate((*self.arguments, *self.steps))}
+        lines = [(value.operation, value.number, [number[x] for x in value.operands]) for value in self.steps]
+        return repr((len(self.arguments), lines, [number[result] for result in self.results]))
+
+
+def trace(function: Callable[..., Value | tuple[Value, ...]]) -> Formula:
+    """The formula that a function of values computes."""
+    arguments = tuple(Value("argument") for _ in inspect.signature(function).parameters)
+    results = function(*arguments)
+    return Formula(arguments, results if isinstance(results, tuple) else (results,))

@@ -1,0 +1,108 @@
+"""The role of each row: training, validation, or held out from the search altogether."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+LONGEST_BLOCK = 512
+MOST_CARVED = 50_000
+"""Rows that validation, or the holdout, takes at most: more would add time and no certainty."""
+
+
+class Role(StrEnum):
+    TRAINING = "training"
+    """Fits the weights and the scaling."""
+    VALIDATION = "validation"
+    """Chooses among candidates."""
+    HOLDOUT = "holdout"
+    """Never seen by the search. Calibrates the intervals and decides whether the model beats persistence."""
+
+
+class Span(NamedTuple):
+    """Rows `start` to `stop` − 1. A forecast belongs to a span if all rows from just after its origin to its target do."""
+
+    start: int
+    stop: int
+    role: Role
+
+    def origins(self, steps: np.ndarray) -> range:
+        """The rows from which the nearest step's forecast belongs to the span."""
+        return range(max(self.start - int(steps[0]), 0), self.stop - int(steps[0]))
+
+    def ahead(self, actual: np.ndarray, steps: np.ndarray, origins: np.ndarray) -> np.ndarray:
+        """[origin, step, target]: what happened, or NaN where that lies beyond the span."""
+        rows = origins[:, None] + steps
+        return np.where((rows < self.stop)[:, :, None], actual[np.minimum(rows, self.stop - 1)], np.nan)
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Rows of one series with no outage among them, in the data's units."""
+
+    rows: np.ndarray
+    """[row, input]."""
+    actual: np.ndarray
+    """[row, target]."""
+    spans: tuple[Span, ...]
+
+    def cut(self, start: int, stop: int) -> "Stretch":
+        inside = [span for span in self.spans if start <= span.start and span.stop <= stop]
+        spans = tuple(Span(span.start - start, span.stop - start, span.role) for span in inside)
+        return Stretch(self.rows[start:stop], self.actual[start:stop], spans)
+
+    def without_holdout(self) -> list["Stretch"]:
+        """The pieces between the holdout spans, so that the search sees those rows not even as context."""
+        edges = [edge for span in self.spans if span.role == Role.HOLDOUT for edge in (span.start, span.stop)]
+        bounds = zip([0, *edges[1::2]], [*edges[::2], len(self.rows)], strict=True)
+        return [self.cut(start, stop) for start, stop in bounds if start < stop]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Unbroken rows as one copy of the network sees them. It should output (actual[t + step] − base[t]) / scale."""
+
+    features: np.ndarray
+    """float32 [row, input]."""
+    base: np.ndarray
+    """[row, target]; NaN until the target has had a value."""
+    actual: np.ndarray
+    """[row, target]; NaN where missing."""
+    scale: np.ndarray
+    """[step, target]. The network's outputs are in this order, flattened."""
+    spans: tuple[Span, ...]
+
+    def wanted(self, span: Span, steps: np.ndarray, origins: np.ndarray) -> np.ndarray:
+        """[origin, output]: what the network should output, or NaN where that does not count."""
+        scaled = (span.ahead(self.actual, steps, origins) - self.base[origins, None]) / self.scale
+        return scaled.reshape(len(origins), self.scale.size)
+
+
+def rows_needed(horizon: int) -> int:
+    return max(30, 10 * horizon)
+
+
+def carve(
+    lengths: Sequence[int], horizon: int, validation: float, holdout: float, interleave: bool
+) -> list[tuple[Span, ...]]:
+    """Give roles to the rows of stretches with these lengths. `validation` and `holdout` are shares of all rows.
+
+    The stretches, end to end, are cut into rounds, and each round into training, validation and holdout in that order.
+    Many rounds spread each role over every regime in the data; one round is a split by time.
+    """
+    total = sum(lengths)
+    block = max(np.clip(total // 150, 24, LONGEST_BLOCK), 8 * horizon)
+    shares = [min(share, max(MOST_CARVED, 20 * block) / total) for share in (validation, holdout)]
+    smallest = min([share for share in shares if share], default=0.0)
+    rounds = max(1, int(total * smallest / block)) if interleave else 1
+    within = np.array([1 - sum(shares), 1 - shares[1], 1.0])
+    cuts = [0, *np.rint((np.arange(rounds)[:, None] + within).ravel() * total / rounds).astype(int).tolist()]
+    roles, result, first = list(Role), [], 0
+    for length in lengths:
+        touched = range(int(np.searchsorted(cuts, first, "right")) - 1, int(np.searchsorted(cuts, first + length)))
+        spans = [Span(max(cuts[i] - first, 0), min(cuts[i + 1] - first, length), roles[i % 3]) for i in touched]
+        result.append(tuple(span for span in spans if span.start < span.stop))
+        first += length
+    return result

@@ -1,0 +1,148 @@
+"""One time step of any cell, forward and backward, as a switch over the cell table.
+
+Each node owns consecutive rows of the work array. A row holds, for every lane, a few time steps of the past and then
+the steps of the current block.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from numba import types
+from numba.extending import NativeValue, intrinsic, models, register_model, unbox
+
+from evocast.arithmetic import Formula, Value
+from evocast.kernels.formulas import operations
+from evocast.kernels.lanes import NATIVE, address, emit_accumulate, emit_load, emit_splat, emit_store
+from evocast.networks.cells import CELLS, Cell, fingerprint
+
+OUTPUT, GRADIENT, SUM, STATE, STATE_GRADIENT = range(5)
+PAST = 16
+"""Steps of the past that a row has room for: the longest delay, rounded up to keep blocks aligned."""
+
+
+class _ShapeType(types.Dummy):
+    def __init__(self, width: int, steps: int, learns: bool, cells: str) -> None:
+        self.width, self.steps, self.learns, self.stride = width, steps, learns, (PAST + steps) * width
+        super().__init__(f"shape({width}, {steps}, {learns}, {cells})")
+
+
+register_model(_ShapeType)(models.OpaqueModel)
+unbox(_ShapeType)(lambda kind, value, c: NativeValue(c.context.get_dummy_value()))
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a kernel is compiled for. It travels as a type, so the cache is keyed on it and on the cell equations."""
+
+    lanes: int
+    steps: int
+    learns: bool
+
+    @cached_property
+    def _numba_type_(self) -> _ShapeType:
+        return _ShapeType(self.lanes, self.steps, self.learns, fingerprint())
+
+    @property
+    def stride(self) -> int:
+        return (PAST + self.steps) * self.lanes
+
+    def rows(self, cell: Cell) -> int:
+        return max(SUM, *_rows(cell.formula, self.learns).values()) + 1 + (self.learns and len(cell.formula.results) > 1)
+
+
+def _rows(formula: Formula, learns: bool) -> dict[Value, int]:
+    """The row in which the forward step leaves each value that a later step needs."""
+    rows = dict(zip(formula.results, (OUTPUT, STATE), strict=False))
+    saved = [value for value in formula.costly if learns and value not in rows]
+    return rows | {value: row for row, value in enumerate(saved, SUM + 1 + 2 * (len(rows) - 1))}
+
+
+@intrinsic
+def sizes(_: Any, shape: Any) -> Any:
+    """The lanes, the floats in a block of a row, and the distance between rows, as constants."""
+    numbers, result = (shape.width, shape.width * shape.steps, shape.stride), types.UniTuple(types.intp, 3)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.make_tuple(builder, result, [context.get_constant(types.intp, n) for n in numbers])
+
+    return result(shape), emit
+
+
+class _Node:
+    """Emits the reads and writes of one node at one time step."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
+        self.builder, self.shape = builder, signature.args[0]
+        self.here = address(context, builder, signature.args[2], values[2], values[3])
+        self.weights = address(context, builder, signature.args[4], values[4], values[5])
+        self.constant = lambda number: context.get_constant(types.intp, number)
+
+    def at(self, row: int, back: int = 0) -> Any:
+        return self.builder.gep(self.here, [self.constant(row * self.shape.stride - back * self.shape.width)])
+
+    def load(self, row: int, back: int = 0) -> Any:
+        return emit_load(self.builder, self.at(row, back), self.shape.width)
+
+    def arguments(self, cell: Cell) -> list[Any]:
+        state = self.load(STATE if len(cell.formula.results) > 1 else OUTPUT, back=1)
+        scalars = [self.builder.load(self.builder.gep(self.weights, [self.constant(i)])) for i in range(cell.parameters)]
+        return [self.load(SUM), state, *(emit_splat(self.builder, x, self.shape.width) for x in scalars)]
+
+    def run(self, formula: Formula, arguments: list[Any]) -> tuple[Any, ...]:
+        return formula.run(operations(self.builder, arguments[0].type), *arguments)
+
+    def switch(self, kind: Any, emit: Callable[[Cell], None]) -> None:
+        end = self.builder.append_basic_block()
+        switch = self.builder.switch(kind, end)
+        for index, cell in enumerate(CELLS.values()):
+            block = self.builder.append_basic_block()
+            switch.add_case(index, block)
+            self.builder.position_at_end(block)
+            emit(cell)
+            self.builder.branch(end)
+        self.builder.position_at_end(end)
+
+
+@intrinsic
+def step_forward(_: Any, shape: Any, kind: Any, work: Any, here: Any, weights: Any, first: Any) -> Any:
+    """From a node's sum and previous state, write its output, its state and what the backward step needs."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        node = _Node(context, builder, signature, values)
+
+        def emit_cell(cell: Cell) -> None:
+            rows = _rows(cell.formula, shape.learns)
+            results = node.run(Formula(cell.formula.arguments, tuple(rows)), node.arguments(cell))
+            for row, result in zip(rows.values(), results, strict=True):
+                emit_store(builder, node.at(row), result)
+
+        node.switch(values[1], emit_cell)
+
+    return types.void(shape, types.intp, work, types.intp, weights, types.intp), emit
+
+
+@intrinsic
+def step_backward(_: Any, shape: Any, kind: Any, work: Any, here: Any, weights: Any, first: Any, sums: Any) -> Any:
+    """Replace the gradient at a node's output with that at its sum; pass on those at its state and parameters."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        node = _Node(context, builder, signature, values)
+        partial_sums = address(context, builder, sums, values[6], builder.mul(values[5], node.constant(NATIVE)))
+
+        def emit_cell(cell: Cell) -> None:
+            rows, seeds = _rows(cell.formula, True), (GRADIENT, STATE_GRADIENT)[: len(cell.formula.results)]
+            arguments = [*node.arguments(cell), *map(node.load, (*rows.values(), *seeds))]
+            at_sum, at_state, *at_parameters = node.run(cell.formula.backward(tuple(rows)), arguments)
+            emit_store(builder, node.at(GRADIENT), at_sum)
+            if len(seeds) > 1:
+                emit_store(builder, node.at(STATE_GRADIENT, back=1), at_state)
+            elif cell.has_memory:
+                emit_store(builder, node.at(GRADIENT, back=1), builder.fadd(node.load(GRADIENT, back=1), at_state))
+            for i, gradient in enumerate(at_parameters):
+                emit_accumulate(builder, builder.gep(partial_sums, [node.constant(i * NATIVE)]), gradient)
+
+        node.switch(values[1], emit_cell)
+
+    return types.void(shape, types.intp, work, types.intp, weights, types.intp, sums), emit

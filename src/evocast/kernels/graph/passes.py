@@ -1,0 +1,73 @@
+"""The forward and backward passes over one block of time steps.
+
+Edges from inputs and from earlier stages are applied to many steps at once, several registers wide. Only cells, and
+edges within a stage, go step by step.
+"""
+
+import numpy as np
+
+from evocast.kernels.compiling import part
+from evocast.kernels.graph.cell_steps import GRADIENT, SUM, Shape, sizes, step_backward, step_forward
+from evocast.kernels.graph.plan import COLUMNS, END, FROM_EARLIER, FROM_INPUTS, FROM_STAGE, KIND, PARAMETERS, PLACE, Plan
+from evocast.kernels.lanes import NATIVE, accumulate, item, load, splat, store
+
+CHUNK = 8 * NATIVE
+
+
+@part
+def forward(shape: Shape, plan: Plan, weights: np.ndarray, work: np.ndarray, floats: int) -> None:
+    """Compute the first `floats` of every node's block from the inputs' blocks."""
+    lanes, _, stride = sizes(shape)
+    nodes, stages, reads, _, _ = plan
+    for stage in range(len(stages) - 1):
+        first, last = stages[stage] * COLUMNS, stages[stage + 1] * COLUMNS
+        for at in range(0, floats, CHUNK):
+            for node in range(first, last, COLUMNS):
+                chunk = splat(0, CHUNK)
+                for e in range(item(nodes, node + FROM_INPUTS), item(nodes, node + FROM_STAGE)):
+                    chunk += splat(item(weights, e), CHUNK) * load(work, item(reads, e) + at, CHUNK)
+                store(work, item(nodes, node + PLACE) + SUM * stride + at, chunk)
+        for at in range(0, floats, lanes):
+            for node in range(first, last, COLUMNS):
+                here = item(nodes, node + PLACE) + at
+                if item(nodes, node + FROM_STAGE) < item(nodes, node + END):
+                    x = load(work, here + SUM * stride, shape)
+                    for e in range(item(nodes, node + FROM_STAGE), item(nodes, node + END)):
+                        x += splat(item(weights, e), shape) * load(work, item(reads, e) + at, shape)
+                    store(work, here + SUM * stride, x)
+                step_forward(shape, item(nodes, node + KIND), work, here, weights, item(nodes, node + PARAMETERS))
+
+
+@part
+def backward(shape: Shape, plan: Plan, weights: np.ndarray, work: np.ndarray, sums: np.ndarray) -> None:
+    """From the gradients at the outputs, add each weight's gradient to `sums` [weight, NATIVE]."""
+    lanes, floats, stride = sizes(shape)
+    nodes, stages, reads, _, _ = plan
+    for stage in range(len(stages) - 2, -1, -1):
+        first, last = stages[stage] * COLUMNS, stages[stage + 1] * COLUMNS
+        for at in range(floats - lanes, -1, -lanes):
+            for node in range(last - COLUMNS, first - 1, -COLUMNS):
+                here = item(nodes, node + PLACE) + at
+                step_backward(shape, item(nodes, node + KIND), work, here, weights, item(nodes, node + PARAMETERS), sums)
+                dx = load(work, here + GRADIENT * stride, shape)
+                for e in range(item(nodes, node + FROM_STAGE), item(nodes, node + END)):
+                    source = item(reads, e) + GRADIENT * stride + at
+                    store(work, source, load(work, source, shape) + splat(item(weights, e), shape) * dx)
+        for at in range(0, floats, CHUNK):
+            for node in range(first, last, COLUMNS):
+                chunk = load(work, item(nodes, node + PLACE) + GRADIENT * stride + at, CHUNK)
+                for e in range(item(nodes, node + FROM_INPUTS), item(nodes, node + END)):
+                    accumulate(sums, e * NATIVE, chunk * load(work, item(reads, e) + at, CHUNK))
+                for e in range(item(nodes, node + FROM_EARLIER), item(nodes, node + FROM_STAGE)):
+                    source = item(reads, e) + GRADIENT * stride + at
+                    store(work, source, load(work, source, CHUNK) + splat(item(weights, e), CHUNK) * chunk)
+
+
+@part
+def carry(shape: Shape, plan: Plan, work: np.ndarray, floats: int, keep: bool) -> None:
+    """Make the last steps of a block of `floats` the past of the next block, or forget the past."""
+    lanes, _, _ = sizes(shape)
+    for row in range(len(plan.carries)):
+        place = plan.carries[row, 0]
+        for at in range(place - plan.carries[row, 1], place, lanes):
+            store(work, at, load(work, at + floats, shape) if keep else splat(0, shape))

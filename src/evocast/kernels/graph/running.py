@@ -1,0 +1,54 @@
+"""A genome run exactly, row after row, in a single lane."""
+
+import numpy as np
+
+from evocast.kernels.compiling import kernel
+from evocast.kernels.graph.cell_steps import Shape, sizes
+from evocast.kernels.graph.passes import carry, forward
+from evocast.kernels.graph.plan import PLACE, Layout, Plan
+from evocast.kernels.lanes import FLUSH_DENORMALS, float_mode
+from evocast.networks.genome import Genome
+
+STEPS = 128
+
+
+@kernel
+def _run(
+    shape: Shape, plan: Plan, weights: np.ndarray, works: np.ndarray, features: np.ndarray, outputs: np.ndarray
+) -> None:
+    mode = float_mode(FLUSH_DENORMALS)
+    _, block, _ = sizes(shape)
+    rows, copies, width = outputs.shape
+    for first in range(0, rows, block):
+        count = min(block, rows - first)
+        for copy in range(copies):
+            work = works[copy]
+            for used in range(len(plan.inputs)):
+                feature, place = np.uintp(plan.inputs[used, 0]), plan.inputs[used, 1]
+                for t in range(count):
+                    work[np.uintp(place + t)] = features[np.uintp(first + t), copy, feature]
+            forward(shape, plan, weights, work, count)
+            for output in range(width):
+                place = plan.nodes[len(plan.nodes) - width + output, PLACE]
+                for t in range(count):
+                    outputs[np.uintp(first + t), copy, output] = work[np.uintp(place + t)]
+            carry(shape, plan, work, count, count > 0)
+    float_mode(mode)
+
+
+class GraphRunner:
+    """Copies of one genome, each with its own state."""
+
+    def __init__(self, genome: Genome, copies: int) -> None:
+        self._shape = Shape(1, STEPS, learns=False)
+        layout = Layout(genome, self._shape)
+        self._plan, self._weights, self._works = layout.plan, layout.weights(), layout.work(copies)
+        self._past = np.concatenate([np.arange(place - floats, place) for place, floats in [(0, 0), *self._plan.carries]])
+
+    def reset(self) -> None:
+        """Begin a new series."""
+        self._works[:, self._past] = 0
+
+    def run(self, features: np.ndarray, outputs: np.ndarray) -> None:
+        """Go on through float32 `features` [row, copy, input], filling float32 `outputs` [row, copy, output]."""
+        _run(self._shape, self._plan, self._weights, self._works, features, outputs)

@@ -1,0 +1,127 @@
+"""The training kernel: forward pass, loss, backpropagation through time and Adam, on all lanes at once."""
+
+import numpy as np
+
+from evocast.arithmetic import Value, clip, trace, where_present
+from evocast.kernels.compiling import kernel, part
+from evocast.kernels.formulas import lowered
+from evocast.kernels.graph.cell_steps import GRADIENT, Shape, sizes
+from evocast.kernels.graph.packs import LANES, STEPS, Packs
+from evocast.kernels.graph.passes import CHUNK, backward, carry, forward
+from evocast.kernels.graph.plan import PLACE, Layout, Plan
+from evocast.kernels.lanes import FLUSH_DENORMALS, NATIVE, aligned, float_mode, load, splat, store, total
+from evocast.kernels.optimiser import Adam, Pace, descend, start
+from evocast.networks.genome import Genome
+
+WORK_PER_CALL = 2e8
+"""Weights times rows in one call of the kernel: some hundredths of a second, so that a stop is soon heard."""
+
+
+def _miss(output: Value, actual: Value, base: Value, scale: Value, steepness: Value, limit: Value) -> tuple[Value, ...]:
+    """An output's error, the slope of its loss, and 1 if it counts. MAE has a steep slope, limited to ±1."""
+    wanted = (actual - base) / scale
+    error = where_present(wanted, output - wanted, 0.0)
+    return error, clip(error * steepness, -limit, limit), where_present(wanted, 1.0, 0.0)
+
+
+_miss_in_lanes = lowered(trace(_miss))
+
+
+@part
+def _compare(
+    shape: Shape, plan: Plan, work: np.ndarray, packs: Packs, pack: int, block: int, absolute: bool, totals: np.ndarray
+) -> float:
+    """Add a block's loss to the totals and set the gradients at all nodes' outputs. Returns how many values counted."""
+    lanes, floats, stride = sizes(shape)
+    targets, times, _ = packs.base.shape
+    outputs = targets * len(packs.steps)
+    hidden = len(plan.nodes) - outputs
+    for node in range(hidden):
+        gradient = plan.nodes[node, PLACE] + GRADIENT * stride
+        for at in range(gradient, gradient + floats, CHUNK):
+            store(work, at, splat(0, CHUNK))
+    steepness, limit = splat(1e6 if absolute else 1.0, shape), splat(1.0 if absolute else np.inf, shape)
+    loss = in_units = count = splat(0, shape)
+    for output in range(outputs):
+        place, ahead = plan.nodes[hidden + output, PLACE], packs.steps[output // targets] * lanes
+        origin = (output % targets * times + pack * packs.steps[-1]) * lanes + block * floats
+        scale = load(packs.scale, (pack * outputs + output) * lanes, shape)
+        own = splat(0, shape)
+        for at in range(0, floats, lanes):
+            actual, base = load(packs.actual, origin + at + ahead, shape), load(packs.base, origin + at, shape)
+            error, slope, counts = _miss_in_lanes(load(work, place + at, shape), actual, base, scale, steepness, limit)
+            store(work, place + GRADIENT * stride + at, slope)
+            own += error * slope
+            count += counts
+        loss += own
+        in_units += own * (scale if absolute else scale * scale)
+    totals[0] += total(loss)
+    totals[1] += total(in_units)
+    totals[2] += total(count)
+    return total(count)
+
+
+@kernel
+def _sweep(
+    shape: Shape,
+    plan: Plan,
+    work: np.ndarray,
+    sums: np.ndarray,
+    trainable: np.ndarray,
+    adam: Adam,
+    pace: Pace,
+    packs: Packs,
+    chosen: np.ndarray,
+    absolute: bool,
+    learn: bool,
+    totals: np.ndarray,
+) -> None:
+    """Go through the chosen packs, with a step of Adam after each block, or else with the averaged weights."""
+    mode = float_mode(FLUSH_DENORMALS)
+    _, floats, _ = sizes(shape)
+    weights = adam.weights if learn else adam.average
+    share = np.float32((1 if absolute else 2) / (floats * packs.scale.shape[1]))
+    for pack in chosen:
+        for block in range(packs.first_block[pack], packs.first_block[pack + 1]):
+            carry(shape, plan, work, floats, block > packs.first_block[pack])
+            for used in range(len(plan.inputs)):
+                source, place = (block * packs.features.shape[1] + plan.inputs[used, 0]) * floats, plan.inputs[used, 1]
+                for at in range(0, floats, CHUNK):
+                    store(work, place + at, load(packs.features, source + at, CHUNK))
+            forward(shape, plan, weights, work, floats)
+            if _compare(shape, plan, work, packs, pack, block, absolute, totals) > 0 and learn:
+                backward(shape, plan, weights, work, sums)
+                for i in range(len(weights)):
+                    adam.gradient[i] = total(load(sums, i * NATIVE, NATIVE)) * share * trainable[i]
+                    store(sums, i * NATIVE, splat(0, NATIVE))
+                if not descend(adam, pace):
+                    totals[0] = np.nan
+    float_mode(mode)
+
+
+class Trainer:
+    """One genome in training."""
+
+    def __init__(self, genome: Genome, loss: str) -> None:
+        self._shape = Shape(LANES, STEPS, learns=True)
+        self.layout = Layout(genome, self._shape)
+        self.adam = start(self.layout.weights())
+        self._buffers = self.layout.work(), aligned(len(self.adam.weights), NATIVE), self.layout.trainable()
+        self._absolute = loss == "mae"
+
+    def batches(self, packs: Packs, chosen: np.ndarray) -> list[np.ndarray]:
+        """The chosen packs in groups that are each a bounded amount of work."""
+        rows = int(packs.first_block[1]) * STEPS * LANES
+        size = max(1, int(WORK_PER_CALL / (rows * (len(self.adam.weights) + 20))))
+        return [chosen[first : first + size] for first in range(0, len(chosen), size)]
+
+    def sweep(self, packs: Packs, chosen: np.ndarray, pace: Pace | None = None) -> np.ndarray:
+        """Learn from the chosen packs, or only score them if there is no pace.
+
+        Returns the summed loss in scaled units and in the data's, and the number of values. NaN means divergence.
+        """
+        totals, learn = np.zeros(3), pace is not None
+        arguments = self.adam, pace or Pace(0.0), packs, chosen, self._absolute, learn, totals
+        _sweep(self._shape, self.layout.plan, *self._buffers, *arguments)
+        totals[1] *= packs.unit if self._absolute else packs.unit**2
+        return totals

@@ -1,0 +1,62 @@
+"""Adam with gradient clipping, decoupled weight decay and a running average of the weights."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from evocast.kernels.compiling import part
+from evocast.kernels.lanes import aligned
+
+MOMENTUM, SMOOTHING = 0.9, 0.99
+
+
+class Adam(NamedTuple):
+    """The state of one training. All arrays but `steps` are float32 [weights]."""
+
+    weights: np.ndarray
+    gradient: np.ndarray
+    average: np.ndarray
+    first: np.ndarray
+    second: np.ndarray
+    steps: np.ndarray
+
+
+class Pace(NamedTuple):
+    """How to take a step. All are floats."""
+
+    rate: float
+    decay: float = 0.0
+    """The share of each weight that a step removes, as a multiple of the rate."""
+    memory: float = 0.0
+    """The share of the running average that a step keeps. At 0 the average is the weights."""
+    least_norm: float = 0.0
+    most_norm: float = 1.0
+
+
+def start(weights: np.ndarray) -> Adam:
+    adam = Adam(*(aligned(len(weights)) for _ in range(5)), np.zeros(1))  # type: ignore[call-arg]
+    adam.weights[:] = adam.average[:] = weights
+    return adam
+
+
+@part
+def descend(adam: Adam, pace: Pace) -> bool:
+    """Take one step along `adam.gradient`. False if the training has diverged."""
+    weights, gradient, average, first, second, steps = adam
+    squares = np.float32(0)
+    for i in range(len(weights)):
+        squares += gradient[i] * gradient[i]
+    norm = squares**0.5
+    if not norm < 1e18:
+        return False
+    steps[0] += 1
+    clip = np.float32(min(max(norm, pace.least_norm), pace.most_norm) / (norm + 1e-20))
+    rate = np.float32(pace.rate * (1 - SMOOTHING ** steps[0]) ** 0.5 / (1 - MOMENTUM ** steps[0]))
+    keep, follow = np.float32(1 - pace.rate * pace.decay), np.float32(max(1 - pace.memory, 1 / steps[0]))
+    for i in range(len(weights)):
+        g = gradient[i] * clip
+        first[i] += np.float32(1 - MOMENTUM) * (g - first[i])
+        second[i] += np.float32(1 - SMOOTHING) * (g * g - second[i])
+        weights[i] = weights[i] * keep - rate * first[i] / (np.sqrt(second[i]) + np.float32(1e-8))
+        average[i] += follow * (weights[i] - average[i])
+    return True

@@ -1,0 +1,1 @@
+"""A network with its preparation and intervals: batch and streaming forecasts, and their errors."""

@@ -1,0 +1,1 @@
+"""Networks as plain values: cell equations, genomes, stacks and the fixed networks."""

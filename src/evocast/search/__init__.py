@@ -1,0 +1,1 @@
+"""Search as ask and tell: one loop drives any strategy over any workers."""

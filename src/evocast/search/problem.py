@@ -1,0 +1,116 @@
+"""The data that a search sees: training and validation rows, and nothing else."""
+
+import hashlib
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from evocast.data.preparation import Preparation
+from evocast.data.split import Examples, Role, Stretch
+from evocast.kernels.columns import Preparer
+from evocast.model.metrics import losses
+from evocast.model.networks import Network, runner
+
+T = TypeVar("T")
+VALUES_AT_ONCE = 2**20
+
+
+class Score(NamedTuple):
+    """Mean losses on the validation rows."""
+
+    fitness: float
+    """With each output in units of its scale. This chooses among candidates."""
+    error: float
+    """In the data's units."""
+
+
+@dataclass(eq=False)
+class Problem:
+    preparation: Preparation
+    stretches: list[Stretch]
+    steps: np.ndarray
+    """How far ahead the outputs look: 1 to the horizon, or just 0."""
+    loss: str
+    _made: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    _lock: Any = field(default_factory=threading.RLock, init=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Problem, (self.preparation, self.stretches, self.steps, self.loss)
+
+    @property
+    def inputs(self) -> int:
+        return self.preparation.network_inputs
+
+    @property
+    def outputs(self) -> int:
+        return self.preparation.network_outputs
+
+    def rows(self, role: Role) -> int:
+        """Rows with this role, counted once for each copy of the network."""
+        spans = [span for stretch in self.stretches for span in stretch.spans if span.role == role]
+        return self.preparation.copies * sum(span.stop - span.start for span in spans)
+
+    @cached_property
+    def key(self) -> str:
+        digest = hashlib.sha256(repr((self.steps.tolist(), self.loss, self.preparation.relative)).encode())
+        for array in (self.preparation.numbers, self.preparation.routes, self.preparation.centre, self.preparation.scale):
+            digest.update(array.tobytes())
+        for stretch in self.stretches:
+            digest.update(repr(stretch.spans).encode())
+            digest.update(np.ascontiguousarray(stretch.rows))
+            digest.update(np.ascontiguousarray(stretch.actual))
+        return digest.hexdigest()[:32]
+
+    def once(self, name: Hashable, make: Callable[[], T]) -> T:
+        """Something derived from the data, made by the first worker in this process that needs it."""
+        with self._lock:
+            if name not in self._made:
+                self._made[name] = make()
+            return self._made[name]
+
+    def examples(self, stretches: list[Stretch] | None = None) -> Iterator[Examples]:
+        """Each stretch as each copy of the network sees it. They are made as they are asked for, to spare memory."""
+        preparation, preparer = self.preparation, Preparer(self.preparation)
+        width = len(preparation.centre) // preparation.copies
+        for stretch in self.stretches if stretches is None else stretches:
+            features, last = preparer.buffers(len(stretch.rows))
+            preparer.reset()
+            preparer.run(stretch.rows, features, last)
+            base = preparation.centre + (last if preparation.relative else np.zeros_like(last))
+            for copy in range(preparation.copies):
+                own = slice(copy * width, (copy + 1) * width)
+                yield Examples(
+                    features[:, copy], base[:, own], stretch.actual[:, own], preparation.scale[:, own], stretch.spans
+                )
+
+    def score(self, network: Network, most_rows: int = 300_000, laps: int = 1) -> Score:
+        """Run the network exactly, through the stretches end to end with no reset, and score the last lap.
+
+        A network that drifts does badly here, however well it did on short segments.
+        """
+        running, totals = runner(network, 1), np.zeros(3)
+        for _ in range(laps):
+            totals[:], seen = 0, 0
+            for stretch in self.examples():
+                outputs = np.empty((len(stretch.features), 1, self.outputs), np.float32)
+                running.run(np.ascontiguousarray(stretch.features)[:, None], outputs)
+                totals += self._totals(stretch, outputs[:, 0])
+                if (seen := seen + len(outputs)) >= most_rows and totals[2]:
+                    break
+        return Score(*(totals[:2] / totals[2]).tolist())
+
+    def _totals(self, stretch: Examples, outputs: np.ndarray) -> np.ndarray:
+        totals, batch = np.zeros(3), max(1, VALUES_AT_ONCE // self.outputs)
+        for span in stretch.spans:
+            origins = np.asarray(span.origins(self.steps) if span.role == Role.VALIDATION else [], int)
+            for first in range(0, len(origins), batch):
+                some = origins[first : first + batch]
+                wanted = stretch.wanted(span, self.steps, some)
+                miss = np.where(np.isnan(wanted), 0.0, outputs[some] - wanted)
+                in_units = losses(miss * stretch.scale.ravel(), self.loss)
+                totals += losses(miss, self.loss).sum(), in_units.sum(), np.count_nonzero(~np.isnan(wanted))
+        return totals

@@ -1,0 +1,7 @@
+"""The strategies, by the name that `--strategy` takes."""
+
+from evocast.search.contract import Strategy
+from evocast.search.graph.fixed import FixedSearch
+from evocast.search.graph.strategy import GraphSearch
+
+STRATEGIES: dict[str, type[Strategy]] = {"graph": GraphSearch, "fixed": FixedSearch}

@@ -1,0 +1,78 @@
+"""Every option of `fit`, and how the ones that a user gives become settings."""
+
+import dataclasses
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from evocast.errors import InputError, suggestion
+from evocast.settings.general import DataSettings, PreparationSettings, RunSettings
+from evocast.settings.graph import GraphSettings
+from evocast.settings.option import UNSET, flag
+from evocast.settings.stack import StackSettings
+
+GROUPS = (DataSettings, RunSettings, PreparationSettings, GraphSettings, StackSettings)
+DEFAULT_SECONDS = 60.0
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings(StackSettings, GraphSettings, PreparationSettings, RunSettings, DataSettings):
+    @property
+    def repeatable(self) -> bool:
+        return self.time is None
+
+
+FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
+
+
+def canonical(name: str) -> str:
+    """The field that an option's name stands for, however it is spelt: max-weights, max_weights, from."""
+    spelt = name.replace("-", "_")
+    for candidate in (spelt, spelt + "_"):
+        if candidate in FIELDS or candidate == "config":
+            return candidate
+    raise InputError(f"There is no option {name!r}.{suggestion(spelt, FIELDS)}")
+
+
+def resolve(options: Mapping[str, Any]) -> Settings:
+    """Given options win over those in their `config` file, then over the preset's, then over the defaults."""
+    given = {canonical(name): value for name, value in options.items() if value is not None}
+    if (config := given.pop("config", None)) is not None:
+        given = {canonical(name): value for name, value in read_toml(config).items()} | given
+    if "config" in given:
+        raise InputError("A --config file cannot name another one.")
+    values = {name: _checked(name, value) for name, value in given.items()}
+    if "network" in values and values.setdefault("strategy", "fixed") != "fixed":
+        raise InputError("--network names the network of --strategy fixed; leave one of the two out.")
+    if values.get("preset") == "paper":
+        for name, field in FIELDS.items():
+            if (paper := field.metadata["option"].paper) is not UNSET:
+                values.setdefault(name, paper(values.get("strategy", "graph")) if callable(paper) else paper)
+    if "candidates" not in values and not (values.get("strategy") == "fixed" and values.get("epochs")):
+        values.setdefault("time", DEFAULT_SECONDS)
+    return Settings(**values)
+
+
+def read_toml(path: str | Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path} as TOML: {error}") from error
+
+
+def _checked(name: str, given: Any) -> Any:
+    field = FIELDS[name]
+    option = field.metadata["option"]
+    try:
+        value = given.item() if getattr(given, "shape", None) == () else given  # NumPy scalars, as from a grid search
+        value = msgspec.convert(option.parse(value) if option.parse else value, field.type, strict=False)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{flag(name)} cannot be {given!r}: {error}.") from error
+    if option.least is not None and not value >= option.least:
+        raise InputError(f"{flag(name)} must be at least {option.least:,}, not {given}.")
+    if option.most is not None and not value <= option.most:
+        raise InputError(f"{flag(name)} must be at most {option.most:,}, not {given}.")
+    return value

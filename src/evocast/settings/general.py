@@ -1,0 +1,84 @@
+"""Options that every strategy shares."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from evocast import limits
+from evocast.settings.option import names, option, seconds, several
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSettings:
+    """What to forecast, and from what"""
+
+    target: tuple[str, ...] = option((), "Column to forecast; may be a pattern such as 'C-*'.", "NAME", parse=names)
+    input: tuple[str, ...] = option((), "Column known up to now. Default: every numeric one.", "NAME", parse=names)
+    ignore: tuple[str, ...] = option((), "Column to leave out.", "NAME", parse=names)
+    known: tuple[str, ...] = option((), "Column known in advance too, such as a schedule.", "NAME", parse=names)
+    horizon: int = option(
+        1, "Forecast 1 to H rows ahead. 0 estimates the target now from other columns.", "H", least=0, most=limits.HORIZON
+    )
+    loss: Literal["mse", "mae"] = option("mse", "What training and selection minimise.")
+    validation: tuple[Any, ...] = option(
+        (), "Data that chooses among candidates. Default: carved from the training data.", "FILE", parse=several
+    )
+    test: tuple[Any, ...] = option((), "Data scored once, after the model is chosen.", "FILE", parse=several)
+    time_column: str | None = option(None, "The clock. Default: found in the file.", "NAME")
+    series_column: str | None = option(None, "The id in a long table. Default: unique_id, if there.", "NAME")
+    date_order: Literal["dmy", "mdy"] | None = option(None, "Day or month first, where the dates leave it open.")
+    decimal: Literal[".", ","] | None = option(None, "The decimal mark, where the numbers leave it open.")
+    max_gap: str | None = option(
+        None, "Longest gap to bridge, as missing rows (5) or a duration (30min). Default: 2 rows.", "GAP", parse=str
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings:
+    """The run"""
+
+    out: str | None = option(None, "The run folder.", "DIR", parse=str)
+    overwrite: bool = option(False, "Replace an earlier run in the folder.")
+    time: float | None = option(
+        None, "Time limit, such as 90s or 5m. Default: 60s, or none with --candidates.", "TIME", parse=seconds, least=0.1
+    )
+    candidates: int | None = option(None, "How many candidates to try at most.", "N", least=1)
+    seed: int | None = option(None, "With --candidates and no --time, repeats a run. Default: random.", "S", least=0)
+    workers: int | None = option(None, "Worker threads. Default: the CPUs available.", "N", least=1, most=100_000)
+    strategy: Literal["graph", "stack", "fixed"] = option(
+        "graph", "Evolve a graph (EXAMM), search stacked LSTMs, or train one given network."
+    )
+    preset: Literal["paper"] | None = option(None, "The method as published.")
+    from_: str | None = option(None, "Start from a model evolved earlier, on other data or columns.", "MODEL", parse=str)
+    epochs: int | None = option(
+        None,
+        "Epochs for each candidate. Default: fitted to the data.",
+        "N",
+        least=1,
+        paper=lambda strategy: 10 if strategy == "graph" else None,
+    )
+    max_weights: int | None = option(
+        None, "The largest final model. Default: 10,000 for one target.", "N", least=2, most=limits.WEIGHTS
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreparationSettings:
+    """How the data is prepared"""
+
+    scaling: Literal["robust", "minmax", "symmetric"] = option(
+        "robust",
+        "Standardise and soften outliers, or map the training range to [0, 1] or to [-1, 1].",
+        paper=lambda strategy: "symmetric" if strategy == "stack" else "minmax",
+    )
+    learn_change: bool = option(True, "Learn the change from the last value, not the value.", paper=False)
+    derived: bool = option(True, "Give the network each column's recent changes too.", paper=False)
+    calendar: bool = option(True, "Give it the time of day, week and year, where the data spans enough.", paper=False)
+    share: bool | None = option(None, "One network for all targets. Default: if they are many and alike.", paper=False)
+    validation_share: float = option(0.15, "Share of the rows carved for validation.", "SHARE", least=0.01, most=0.5, paper=0.2)
+    holdout_share: float = option(
+        0.1, "Share of the rows kept from the search, for the verdict and intervals.", "SHARE", least=0, most=0.4, paper=0.0
+    )
+    interleave: bool = option(True, "Carve blocks from all over the data, not from its end.", paper=False)
+    fallback: bool | None = option(
+        None, "Return persistence if nothing is learnt. Default: yes, except for a fixed network.", paper=False
+    )

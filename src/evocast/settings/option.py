@@ -1,0 +1,69 @@
+"""How an option is declared: once, for the command, Python and TOML."""
+
+import dataclasses
+import re
+from collections.abc import Callable
+from typing import Any
+
+UNSET: Any = object()
+
+
+@dataclasses.dataclass(frozen=True)
+class Option:
+    help: str
+    metavar: str | None
+    paper: Any
+    """The value under `--preset paper`, or a function from the strategy's name to it."""
+    least: float | None
+    most: float | None
+    parse: Callable[[Any], Any] | None
+    """Turns what a user may write into the field's type, or raises ValueError."""
+
+
+def option(
+    default: Any,
+    help: str,
+    metavar: str | None = None,
+    *,
+    paper: Any = UNSET,
+    least: float | None = None,
+    most: float | None = None,
+    parse: Callable[[Any], Any] | None = None,
+) -> Any:
+    metadata = {"option": Option(help, metavar, paper, least, most, parse)}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def flag(name: str) -> str:
+    return "--" + name.rstrip("_").replace("_", "-")
+
+
+def several(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, list | tuple) else (value,)
+
+
+def names(value: Any) -> tuple[str, ...]:
+    """One column name or any collection of them. A frame's columns may be numbers."""
+    return tuple(map(str, [value] if isinstance(value, str | int) else value))
+
+
+def words(value: Any) -> tuple[str, ...]:
+    """Words given one by one or joined by commas."""
+    return tuple(word for text in several(value) for word in str(text).lower().replace(",", " ").split())
+
+
+def seconds(value: Any) -> float:
+    if hasattr(value, "total_seconds"):
+        return float(value.total_seconds())
+    if not (found := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(s|sec|m|min|h|)\s*", str(value).lower())):
+        raise ValueError("write a duration such as 90s, 5m or 2h")
+    return float(found[1]) * {"m": 60, "h": 3600}.get(found[2][:1], 1)
+
+
+def rates(value: Any) -> tuple[tuple[str, float], ...]:
+    """A mapping from names to rates, or texts like NAME=RATE."""
+    given = value.items() if isinstance(value, dict) else several(value)
+    pairs = [pair for item in given for pair in ([w.split("=") for w in words(item)] if isinstance(item, str) else [item])]
+    if any(len(pair) != 2 or not 0 <= float(pair[1]) < float("inf") for pair in pairs):
+        raise ValueError("write NAME=RATE, with a rate of 0 or more")
+    return tuple((name.replace("-", "_"), float(rate)) for name, rate in pairs)
