@@ -6,9 +6,10 @@ import numpy as np
 
 from evocast.kernels.graph.running import GraphRunner
 from evocast.networks.genome import Genome
+from evocast.networks.stack import Stack
 
 # Each kind is a tagged Struct with `inputs`, `outputs`, `weights`, `used_inputs()` and `check()`.
-Network = Genome
+Network = Genome | Stack
 
 
 class Runner(Protocol):
@@ -22,4 +23,8 @@ class Runner(Protocol):
 
 
 def runner(network: Network, copies: int) -> Runner:
+    if isinstance(network, Stack):
+        from evocast.kernels.stack.running import StackRunner
+
+        return StackRunner(network, copies)
     return GraphRunner(network, copies)

@@ -1,0 +1,78 @@
+"""A stack's forecasts, a window for each row."""
+
+import numpy as np
+
+from evocast import limits
+from evocast.kernels.compiling import kernel
+from evocast.kernels.lanes import FLUSH_DENORMALS, float_mode, item
+from evocast.kernels.stack.layout import Layout
+from evocast.kernels.stack.passes import Rows, forward, head
+from evocast.networks.stack import Stack
+
+BATCH = 24
+WORK_PER_CALL = 1e9
+"""Multiply-adds in one call of a kernel: some hundredths of a second, so that a stop is soon heard."""
+
+
+def windows_per_call(stack: Stack) -> int:
+    """A unit's step takes as long as some 150 multiply-adds."""
+    cost = stack.architecture.cost(stack.inputs, stack.outputs) + 150 * stack.look_back * (sum(stack.layers) + 8)
+    return max(1, int(WORK_PER_CALL / (cost + 100 * stack.outputs)))
+
+
+@kernel
+def _forecast(
+    plan: np.ndarray,
+    weights: np.ndarray,
+    work: np.ndarray,
+    rows: Rows,
+    origins: np.ndarray,
+    look_back: int,
+    kind: int,
+    masks: np.ndarray,
+    outputs: np.ndarray,
+) -> None:
+    mode, dense = float_mode(FLUSH_DENORMALS), plan[len(plan) - 1]
+    for first in range(0, len(origins), len(masks)):
+        some = origins[first : first + len(masks)]
+        forward(plan, weights, work, rows, some, look_back, np.intp(1), masks)
+        for window in range(len(some)):
+            sums = dense.sums + ((look_back - 1) * len(some) + window) * dense.sum_stride
+            for output in range(outputs.shape[1]):
+                outputs[first + window, output] = head(kind, item(work, sums + output))[0]
+    float_mode(mode)
+
+
+def forecast(layout: Layout, weights: np.ndarray, rows: Rows, origins: np.ndarray) -> np.ndarray:
+    """float32 [origin, output]."""
+    outputs = np.empty((len(origins), layout.outputs), np.float32)
+    _forecast(
+        layout.plan, weights, layout.work, rows, origins, layout.look_back, layout.head, layout.no_dropout, outputs
+    )
+    return outputs
+
+
+class StackRunner:
+    """Copies of one stack. The state of each is its last `look_back` − 1 rows."""
+
+    def __init__(self, stack: Stack, copies: int) -> None:
+        fitting = limits.WINDOW_VALUES // stack.architecture.window_values(stack.inputs, stack.outputs)
+        self._layout = Layout(stack, int(np.clip(fitting, 1, BATCH)), learns=False)
+        self._weights, self._rows_per_call = self._layout.weights(), max(1, windows_per_call(stack) // copies)
+        self._past = np.zeros((copies, stack.look_back - 1, stack.inputs), np.float32)
+
+    def reset(self) -> None:
+        """Begin a new series."""
+        self._past[:] = 0
+
+    def run(self, features: np.ndarray, outputs: np.ndarray) -> None:
+        """Go on through float32 `features` [row, copy, input], filling float32 `outputs` [row, copy, output]."""
+        copies, kept, inputs = self._past.shape
+        for first in range(0, len(features), self._rows_per_call):
+            some = features[first : first + self._rows_per_call]
+            joined = np.concatenate([self._past, some.transpose(1, 0, 2)], axis=1)
+            origins = np.arange(kept, kept + len(some))[:, None] + np.arange(copies) * joined.shape[1]
+            flat = np.ascontiguousarray(joined.reshape(-1, inputs))
+            made = forecast(self._layout, self._weights, Rows(flat, np.zeros(len(flat), np.int64)), origins.ravel())
+            outputs[first : first + len(some)] = made.reshape(len(some), copies, -1)
+            self._past[:] = joined[:, len(some) :]
