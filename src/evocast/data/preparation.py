@@ -18,8 +18,8 @@ V = Value
 
 
 def _prepare(value: V, last: V, slow: V, centre: V, level: V, change: V, trend: V, softness: V) -> tuple[V, ...]:
-    """One column, one row. `last` and `slow` are its state, less the centre, and NaN until it has had a value."""
-    now = where_present(value, value - centre, last)
+    """One column, one row. `last` and `slow` are its state, and NaN until it has had a value."""
+    now = where_present(value, value, last)
     lag = now - where_present(slow, slow, now)
 
     def feature(x: V, gain: V) -> V:
@@ -27,12 +27,13 @@ def _prepare(value: V, last: V, slow: V, centre: V, level: V, change: V, trend: 
         z = clip(where_present(x, x * gain, 0.0), -100.0, 100.0)
         return z / sqrt(sqrt(1.0 + softness * z * z))
 
-    return now, now - (1.0 - TREND_RATE) * lag, feature(now, level), feature(now - last, change), feature(lag, trend)
+    features = feature(now - centre, level), feature(now - last, change), feature(lag, trend)
+    return now, now - (1.0 - TREND_RATE) * lag, *features
 
 
 def _restore(output: V, last: V, centre: V, scale: V) -> V:
     """One forecast. `last` is the target's state, or NaN where outputs are not changes from it."""
-    return centre + (where_present(last, last, 0.0) + output * scale)
+    return where_present(last, last, centre) + output * scale
 
 
 def _track(actual: V, forecast: V, noise: V, typical: V) -> tuple[V, V]:

@@ -1,5 +1,6 @@
 """The role of each row: training, validation, or held out from the search altogether."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -85,24 +86,31 @@ def rows_needed(horizon: int) -> int:
 
 
 def carve(
-    lengths: Sequence[int], horizon: int, validation: float, holdout: float, interleave: bool
+    useful: Sequence[np.ndarray], horizon: int, validation: float, holdout: float, interleave: bool
 ) -> list[tuple[Span, ...]]:
-    """Give roles to the rows of stretches with these lengths. `validation` and `holdout` are shares of all rows.
+    """Give roles to the rows of stretches. `validation` and `holdout` are shares of the rows marked `useful`.
 
     The stretches, end to end, are cut into rounds, and each round into training, validation and holdout in that order.
     Many rounds spread each role over every regime in the data; one round is a split by time.
     """
-    total = sum(lengths)
+    lengths, positions = [len(rows) for rows in useful], np.flatnonzero(np.concatenate(useful))
+    total = len(positions)
     block = max(np.clip(total // 150, 24, LONGEST_BLOCK), 8 * horizon)
     shares = [min(share, max(MOST_CARVED, 20 * block) / total) for share in (validation, holdout)]
     smallest = min([share for share in shares if share], default=0.0)
     rounds = max(1, int(total * smallest / block)) if interleave else 1
     within = np.array([1 - sum(shares), 1 - shares[1], 1.0])
-    cuts = [0, *np.rint((np.arange(rounds)[:, None] + within).ravel() * total / rounds).astype(int).tolist()]
+    ends = np.rint((np.arange(rounds)[:, None] + within).ravel() * total / rounds).astype(int)
+    cuts = [0, *np.append(positions, sum(lengths))[ends].tolist()]
     roles, result, first = list(Role), [], 0
     for length in lengths:
-        touched = range(int(np.searchsorted(cuts, first, "right")) - 1, int(np.searchsorted(cuts, first + length)))
+        touched = range(bisect_right(cuts, first) - 1, bisect_left(cuts, first + length))
         spans = [Span(max(cuts[i] - first, 0), min(cuts[i + 1] - first, length), roles[i % 3]) for i in touched]
         result.append(tuple(span for span in spans if span.start < span.stop))
         first += length
     return result
+
+
+def steps_for(horizon: int) -> np.ndarray:
+    """How far ahead a model's outputs look."""
+    return np.arange(min(horizon, 1), horizon + 1)

@@ -74,7 +74,7 @@ class Preparer:
         self._state.fill(np.nan)
 
     def buffers(self, rows: int) -> tuple[np.ndarray, np.ndarray]:
-        """Room for the features [row, copy, network input], and for each target's last value less its centre."""
+        """Room for the features [row, copy, network input], and for each target's last value [row, target]."""
         preparation = self._preparation
         return np.empty((rows, *preparation.routes.shape), np.float32), np.empty((rows, len(preparation.centre)))
 

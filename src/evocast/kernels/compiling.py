@@ -6,6 +6,7 @@ import inspect
 import logging
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
@@ -22,6 +23,12 @@ OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reas
 
 log = logging.getLogger("evocast")
 _announced = threading.Event()
+_spent = [0.0]
+
+
+def seconds_compiling() -> float:
+    """How long this process has spent compiling kernels."""
+    return _spent[0]
 
 
 def part(function: Callable[..., Any]) -> Any:
@@ -65,12 +72,14 @@ class _Cache(caching.FunctionCache):
         with self._alone():
             if (loaded := super().load_overload(signature, context)) is not None:
                 return loaded
+        self._began = time.monotonic()
         if not _announced.is_set():
             _announced.set()
             log.info("Compiling kernels for this CPU. This takes some seconds, once.")
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        _spent[0] += time.monotonic() - self._began
         with self._alone():
             super().save_overload(signature, compiled)
 

@@ -31,7 +31,9 @@ def operations(builder: Any, kind: Any) -> Operations:
 
     def call(name: str, x: Any) -> Any:
         suffix = f"v{kind.count}f32" if is_vector else kind.intrinsic_name
-        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), f"llvm.{name}.{suffix}")
+        function = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(kind, [kind]), f"llvm.{name}.{suffix}"
+        )
         return builder.call(function, [x])
 
     def where_less(a: Any, b: Any, then: Any, otherwise: Any) -> Any:

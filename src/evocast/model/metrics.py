@@ -1,7 +1,65 @@
-"""Errors in the data's units."""
+"""Errors in the data's units, always beside those of the baseline."""
+
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+
+SUMS = ("count", "mse", "mae", "persistence_mse", "persistence_mae", "coverage")
 
 
 def losses(misses: np.ndarray, loss: str) -> np.ndarray:
     return np.abs(misses) if loss == "mae" else np.square(misses)
+
+
+def comparison(loss: str, error: float, baseline: str, baseline_error: float) -> str:
+    gain = 1 - error / baseline_error if baseline_error else 0.0
+    change = f"{abs(gain):.1%} {'better' if gain >= 0 else 'worse'}" if gain > -1 else f"{1 - gain:.3g} times as large"
+    return f"{loss.upper()} {error:.4g} against {baseline_error:.4g} for {baseline}: {change}"
+
+
+def error_sums(misses: np.ndarray, baseline_misses: np.ndarray, half_widths: np.ndarray | None) -> np.ndarray:
+    """[SUMS, step, target] from arrays [row, step, target]. Where the baseline's miss is NaN, nothing is counted."""
+    counts = ~np.isnan(baseline_misses)
+    own, base = np.where(counts, np.abs(misses), 0.0), np.where(counts, np.abs(baseline_misses), 0.0)
+    covered = np.zeros_like(counts) if half_widths is None else counts & (own <= half_widths)
+    return np.array([part.sum(axis=0) for part in (counts, own * own, own, base * base, base, covered)], float)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """For a soft sensor, "persistence" stands for the training mean."""
+
+    targets: tuple[str, ...]
+    steps: np.ndarray
+    level: float | None
+    sums: np.ndarray
+    """[SUMS, step, target]."""
+    by_series: dict[str, np.ndarray]
+    """[SUMS] for each series."""
+
+    def overall(self) -> dict[str, Any]:
+        return self._means(self.sums.sum(axis=(1, 2)))
+
+    def lines(self, by: str) -> list[dict[str, Any]]:
+        """A line for each "series", "step" or "target", or for each "output": a target at a step."""
+        if by == "series":
+            return [{"series": name} | self._means(sums) for name, sums in self.by_series.items()]
+        steps, targets = list(enumerate(self.steps.tolist())), list(enumerate(self.targets))
+        if by == "step":
+            return [{"step": step} | self._means(self.sums[:, i].sum(axis=1)) for i, step in steps]
+        if by == "target":
+            return [{"target": name} | self._means(self.sums[:, :, k].sum(axis=1)) for k, name in targets]
+        return [
+            {"target": name, "step": step} | self._means(self.sums[:, i, k]) for k, name in targets for i, step in steps
+        ]
+
+    def as_json(self) -> dict[str, Any]:
+        return self.overall() | {f"by_{by}": self.lines(by) for by in ("target", "step", "series")}
+
+    def _means(self, sums: np.ndarray) -> dict[str, Any]:
+        count, *totals = sums.tolist()
+        names = SUMS[1:] if self.level is not None else SUMS[1:-1]
+        return {"count": int(count)} | {
+            name: x / count if count else None for name, x in zip(names, totals, strict=False)
+        }

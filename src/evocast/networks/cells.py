@@ -38,7 +38,9 @@ def bump(x: V, s: V, b: V) -> V:
     return 1.0 / (1.0 + z * z)
 
 
-def lstm_unbounded(x: V, s: V, wi: V, ui: V, bi: V, wf: V, uf: V, bf: V, wo: V, uo: V, bo: V, w: V, b: V) -> tuple[V, V]:
+def lstm_unbounded(
+    x: V, s: V, wi: V, ui: V, bi: V, wf: V, uf: V, bf: V, wo: V, uo: V, bo: V, w: V, b: V
+) -> tuple[V, V]:
     i = sigmoid(wi * x + bi + ui * s)
     f = sigmoid(wf * x + (bf + 1.0) + uf * s)
     o = sigmoid(wo * x + bo + uo * s)

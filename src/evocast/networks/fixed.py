@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from evocast.networks.cells import CELLS
 from evocast.networks.genome import Genome, blank, edge_genes, joined, node_genes, term_mask
 
 LAYERS = {"ff1": 1, "ff2": 2, "jordan": 1, "elman": 1, "lstm1": 1, "lstm2": 2}
@@ -20,6 +21,13 @@ def fixed_network(name: str, inputs: int, outputs: int, rng: np.random.Generator
     ends = blank(inputs, outputs)
     nodes = joined(ends.nodes, node_genes(hidden.ravel(), depths, lstm if "lstm" in name else "simple"))
     return with_random_weights(ends.with_genes(nodes, joined(*edges)), rng)
+
+
+def fixed_size(name: str, inputs: int, outputs: int) -> int:
+    """How many weights the network has, without building it."""
+    recurrent = {"jordan": outputs, "elman": inputs}.get(name, 0)
+    per_node = inputs + CELLS["lstm" if "lstm" in name else "simple"].parameters
+    return inputs * (LAYERS[name] * per_node + recurrent + outputs) + outputs
 
 
 def with_random_weights(genome: Genome, rng: np.random.Generator, bound: float = 0.5) -> Genome:

@@ -79,6 +79,14 @@ class Genome(msgspec.Struct, frozen=True, dict=True, eq=False, tag="graph"):
         return int(np.count_nonzero(self.reach[1]) + np.bitwise_count(self.nodes["terms"][self.computed]).sum())
 
     @cached_property
+    def weight_moments(self) -> tuple[float, float]:
+        """The mean and deviation of those numbers."""
+        nodes = self.nodes.take(self.computed)
+        every = np.concatenate([self.edges["weight"][self.reach[1]], nodes["parameters"][term_mask(nodes["terms"])]])
+        mean = float(every.sum()) / len(every)
+        return mean, max(float(every @ every) / len(every) - mean * mean, 0.0) ** 0.5
+
+    @cached_property
     def edge_innovations(self) -> np.ndarray:
         """An edge's innovation number comes from its ends and delay, so equal edges align wherever they arose."""
         ends = _scramble(self.nodes["innovation"].astype(np.uint64))

@@ -5,10 +5,10 @@ import time
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
-import msgspec
 import numpy as np
 
 from evocast.model.networks import Network
+from evocast.search.candidate import Candidate
 from evocast.search.problem import Problem
 from evocast.settings import Settings
 
@@ -25,31 +25,11 @@ class Timer:
         """The share of the time that is gone: always 0 with no limit."""
         return 0.0 if self.end is None else (time.time() - self.start) / max(self.end - self.start, 1e-3)
 
+    def stop(self) -> None:
+        self.stopped = True
+
     def over(self) -> bool:
         return self.stopped or self.spent() >= 1
-
-
-class Candidate(msgspec.Struct):
-    """A line of the history. Its fitness is whatever the strategy minimises."""
-
-    id: int
-    operator: str
-    parents: str = ""
-    """Ids, with spaces between."""
-    island: int = 0
-    status: str = "kept"
-    """kept, rejected, duplicate or diverged."""
-    fitness: float | None = None
-    error: float | None = None
-    """On the validation rows, in the data's units; None if it was not trained."""
-    weights: int = 0
-    network: str = ""
-    """Its cell counts (gru:2 simple:5) or its architecture (20:50,50)."""
-    log_p: float | None = None
-    cost: float = 0.0
-    """Multiply-adds spent on it."""
-    seconds: float = 0.0
-    """When it was told, from the start of the run. The loop sets this."""
 
 
 class Job(Protocol):

@@ -9,14 +9,16 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from evocast.data.inputs import filled
 from evocast.data.preparation import Preparation
-from evocast.data.split import Examples, Role, Stretch
+from evocast.data.split import Examples, Role, Span, Stretch
 from evocast.kernels.columns import Preparer
 from evocast.model.metrics import losses
 from evocast.model.networks import Network, runner
 
 T = TypeVar("T")
 VALUES_AT_ONCE = 2**20
+WARM_UP = 48
 
 
 class Score(NamedTuple):
@@ -57,7 +59,12 @@ class Problem:
     @cached_property
     def key(self) -> str:
         digest = hashlib.sha256(repr((self.steps.tolist(), self.loss, self.preparation.relative)).encode())
-        for array in (self.preparation.numbers, self.preparation.routes, self.preparation.centre, self.preparation.scale):
+        for array in (
+            self.preparation.numbers,
+            self.preparation.routes,
+            self.preparation.centre,
+            self.preparation.scale,
+        ):
             digest.update(array.tobytes())
         for stretch in self.stretches:
             digest.update(repr(stretch.spans).encode())
@@ -80,37 +87,59 @@ class Problem:
             features, last = preparer.buffers(len(stretch.rows))
             preparer.reset()
             preparer.run(stretch.rows, features, last)
-            base = preparation.centre + (last if preparation.relative else np.zeros_like(last))
+            base = last if preparation.relative else np.broadcast_to(preparation.centre, last.shape)
             for copy in range(preparation.copies):
                 own = slice(copy * width, (copy + 1) * width)
                 yield Examples(
                     features[:, copy], base[:, own], stretch.actual[:, own], preparation.scale[:, own], stretch.spans
                 )
 
-    def score(self, network: Network, most_rows: int = 300_000, laps: int = 1) -> Score:
+    def score(self, network: Network, most_rows: int = 300_000, laps: int = 1, piece: int | None = None) -> Score:
         """Run the network exactly, through the stretches end to end with no reset, and score the last lap.
 
-        A network that drifts does badly here, however well it did on short segments.
+        A network that drifts does badly here. With `piece` it starts afresh every so many rows instead, as in training.
         """
         running, totals = runner(network, 1), np.zeros(3)
+
+        def outputs(stretch: Examples, start: int, stop: int) -> np.ndarray:
+            made = np.empty((stop - start, 1, self.outputs), np.float32)
+            running.run(np.ascontiguousarray(stretch.features[start:stop])[:, None], made)
+            return made[:, 0]
+
         for _ in range(laps):
             totals[:], seen = 0, 0
             for stretch in self.examples():
-                outputs = np.empty((len(stretch.features), 1, self.outputs), np.float32)
-                running.run(np.ascontiguousarray(stretch.features)[:, None], outputs)
-                totals += self._totals(stretch, outputs[:, 0])
-                if (seen := seen + len(outputs)) >= most_rows and totals[2]:
+                done = 0
+                for span, origins in self._validation_pieces(stretch, piece or max(1, VALUES_AT_ONCE // self.outputs)):
+                    if piece:
+                        running.reset()
+                        done = max(origins[0] - WARM_UP, 0)
+                    made, done = outputs(stretch, done, origins[-1] + 1), origins[-1] + 1
+                    wanted = stretch.wanted(span, self.steps, origins)
+                    miss = np.where(np.isnan(wanted), 0.0, made[-len(origins) :] - wanted)
+                    in_units = losses(miss * stretch.scale.ravel(), self.loss)
+                    totals += losses(miss, self.loss).sum(), in_units.sum(), np.count_nonzero(~np.isnan(wanted))
+                if (seen := seen + len(stretch.features)) >= most_rows and totals[2]:
                     break
+                if not piece:
+                    outputs(stretch, done, len(stretch.features))
         return Score(*(totals[:2] / totals[2]).tolist())
 
-    def _totals(self, stretch: Examples, outputs: np.ndarray) -> np.ndarray:
-        totals, batch = np.zeros(3), max(1, VALUES_AT_ONCE // self.outputs)
+    def baseline_error(self) -> float:
+        """The validation error of persistence or, for a soft sensor, of the training mean, in the data's units."""
+        total, count = 0.0, 0
+        for stretch in self.stretches:
+            last = (
+                filled(stretch.actual)
+                if self.steps[0]
+                else np.broadcast_to(self.preparation.centre, stretch.actual.shape)
+            )
+            for span, origins in self._validation_pieces(stretch, 1 + VALUES_AT_ONCE // self.preparation.scale.size):
+                each = losses(span.ahead(stretch.actual, self.steps, origins) - last[origins, None], self.loss)
+                total, count = total + float(np.nansum(each)), count + int(np.count_nonzero(~np.isnan(each)))
+        return total / max(count, 1)
+
+    def _validation_pieces(self, stretch: Examples | Stretch, length: int) -> Iterator[tuple[Span, np.ndarray]]:
         for span in stretch.spans:
             origins = np.asarray(span.origins(self.steps) if span.role == Role.VALIDATION else [], int)
-            for first in range(0, len(origins), batch):
-                some = origins[first : first + batch]
-                wanted = stretch.wanted(span, self.steps, some)
-                miss = np.where(np.isnan(wanted), 0.0, outputs[some] - wanted)
-                in_units = losses(miss * stretch.scale.ravel(), self.loss)
-                totals += losses(miss, self.loss).sum(), in_units.sum(), np.count_nonzero(~np.isnan(wanted))
-        return totals
+            yield from ((span, origins[first : first + length]) for first in range(0, len(origins), length))

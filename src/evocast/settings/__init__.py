@@ -1,8 +1,9 @@
 """Every option of `fit`, and how the ones that a user gives become settings."""
 
 import dataclasses
+import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -51,9 +52,23 @@ def resolve(options: Mapping[str, Any]) -> Settings:
         for name, field in FIELDS.items():
             if (paper := field.metadata["option"].paper) is not UNSET:
                 values.setdefault(name, paper(values.get("strategy", "graph")) if callable(paper) else paper)
+    if values.get("validation"):
+        values.setdefault("refit", False)  # files given for validation are not trained on unasked
     if "candidates" not in values and not (values.get("strategy") == "fixed" and values.get("epochs")):
         values.setdefault("time", DEFAULT_SECONDS)
     return Settings(**values)
+
+
+def plain(settings: Settings, path: Callable[[Any], str] = str) -> dict[str, Any]:
+    """The settings as JSON values. `path` writes each path; a frame becomes None."""
+    values = {name: getattr(settings, name) for name in FIELDS}
+    for name in ("validation", "test"):
+        values[name] = [path(item) if is_path(item) else None for item in values[name]]
+    return msgspec.to_builtins(values | {"from_": settings.from_ and path(settings.from_)})
+
+
+def is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike)
 
 
 def read_toml(path: str | Path) -> dict[str, Any]:

@@ -16,7 +16,11 @@ class DataSettings:
     ignore: tuple[str, ...] = option((), "Column to leave out.", "NAME", parse=names)
     known: tuple[str, ...] = option((), "Column known in advance too, such as a schedule.", "NAME", parse=names)
     horizon: int = option(
-        1, "Forecast 1 to H rows ahead. 0 estimates the target now from other columns.", "H", least=0, most=limits.HORIZON
+        1,
+        "Forecast 1 to H rows ahead. 0 estimates the target now from other columns.",
+        "H",
+        least=0,
+        most=limits.HORIZON,
     )
     loss: Literal["mse", "mae"] = option("mse", "What training and selection minimise.")
     validation: tuple[Any, ...] = option(
@@ -38,8 +42,13 @@ class RunSettings:
 
     out: str | None = option(None, "The run folder.", "DIR", parse=str)
     overwrite: bool = option(False, "Replace an earlier run in the folder.")
+    progress: bool | None = option(None, "Show notes and progress. Default: yes; from Python, if watched.")
     time: float | None = option(
-        None, "Time limit, such as 90s or 5m. Default: 60s, or none with --candidates.", "TIME", parse=seconds, least=0.1
+        None,
+        "Time limit, such as 90s or 5m. Default: 60s, or none with --candidates.",
+        "TIME",
+        parse=seconds,
+        least=0.1,
     )
     candidates: int | None = option(None, "How many candidates to try at most.", "N", least=1)
     seed: int | None = option(None, "With --candidates and no --time, repeats a run. Default: random.", "S", least=0)
@@ -48,7 +57,9 @@ class RunSettings:
         "graph", "Evolve a graph (EXAMM), search stacked LSTMs, or train one given network."
     )
     preset: Literal["paper"] | None = option(None, "The method as published.")
-    from_: str | None = option(None, "Start from a model evolved earlier, on other data or columns.", "MODEL", parse=str)
+    from_: str | None = option(
+        None, "Start from a model evolved earlier, on other data or columns.", "MODEL", parse=str
+    )
     epochs: int | None = option(
         None,
         "Epochs for each candidate. Default: fitted to the data.",
@@ -74,9 +85,16 @@ class PreparationSettings:
     derived: bool = option(True, "Give the network each column's recent changes too.", paper=False)
     calendar: bool = option(True, "Give it the time of day, week and year, where the data spans enough.", paper=False)
     share: bool | None = option(None, "One network for all targets. Default: if they are many and alike.", paper=False)
-    validation_share: float = option(0.15, "Share of the rows carved for validation.", "SHARE", least=0.01, most=0.5, paper=0.2)
+    validation_share: float = option(
+        0.15, "Share of the rows carved for validation.", "SHARE", least=0.01, most=0.5, paper=0.2
+    )
     holdout_share: float = option(
-        0.1, "Share of the rows kept from the search, for the verdict and intervals.", "SHARE", least=0, most=0.4, paper=0.0
+        0.1,
+        "Share of the rows kept from the search, for the verdict and intervals.",
+        "SHARE",
+        least=0,
+        most=0.4,
+        paper=0.0,
     )
     interleave: bool = option(True, "Carve blocks from all over the data, not from its end.", paper=False)
     fallback: bool | None = option(

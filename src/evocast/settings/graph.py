@@ -23,7 +23,9 @@ class GraphSettings:
     mutations_per_child: int = option(2, "Mutations that make one child.", "N", least=1, most=100, paper=1)
     islands: int = option(8, "Number of islands.", "N", least=1, most=10_000, paper=10)
     island_size: int = option(3, "Genomes on an island.", "N", least=1, most=10_000, paper=10)
-    crossover_within: float = option(0.1, "Share of children bred within an island.", "SHARE", least=0, most=1, paper=0.2)
+    crossover_within: float = option(
+        0.1, "Share of children bred within an island.", "SHARE", least=0, most=1, paper=0.2
+    )
     crossover_between: float = option(
         0.0, "Share of children bred with another island's best.", "SHARE", least=0, most=1, paper=0.1
     )
@@ -38,11 +40,17 @@ class GraphSettings:
     ensemble: bool = option(True, "Average the islands' winners into one graph.", paper=False)
     refit: bool = option(True, "Train the winners a little more, on the validation rows too.", paper=False)
     prune: bool = option(True, "Remove the edges of a winner that do not help.", paper=False)
+    keep_sizes: bool = option(False, "Also save the best network of each size, in sizes/ in the run folder.")
     adapt_rates: bool = option(False, "Favour the mutations and cells that pay for their cost.", paper=False)
     evolve_training: bool = option(False, "Let learning rate, weight decay and epochs evolve.", paper=False)
     screen: Literal["none", "sampling", "training"] = option(
         "none", "Breed several children and train fully only the one that looks best by this test."
     )
     stall: float = option(
-        0.0, "Stop when this share of the search so far has brought no gain; 0 is never.", "SHARE", least=0, most=1, paper=0.0
+        0.0,
+        "Stop when this share of the search so far has brought no gain; 0 is never.",
+        "SHARE",
+        least=0,
+        most=1,
+        paper=0.0,
     )

@@ -63,7 +63,9 @@ def seconds(value: Any) -> float:
 def rates(value: Any) -> tuple[tuple[str, float], ...]:
     """A mapping from names to rates, or texts like NAME=RATE."""
     given = value.items() if isinstance(value, dict) else several(value)
-    pairs = [pair for item in given for pair in ([w.split("=") for w in words(item)] if isinstance(item, str) else [item])]
+    pairs = [
+        pair for item in given for pair in ([w.split("=") for w in words(item)] if isinstance(item, str) else [item])
+    ]
     if any(len(pair) != 2 or not 0 <= float(pair[1]) < float("inf") for pair in pairs):
         raise ValueError("write NAME=RATE, with a rate of 0 or more")
     return tuple((name.replace("-", "_"), float(rate)) for name, rate in pairs)

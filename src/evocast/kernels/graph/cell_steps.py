@@ -49,7 +49,9 @@ class Shape:
         return (PAST + self.steps) * self.lanes
 
     def rows(self, cell: Cell) -> int:
-        return max(SUM, *_rows(cell.formula, self.learns).values()) + 1 + (self.learns and len(cell.formula.results) > 1)
+        return (
+            max(SUM, *_rows(cell.formula, self.learns).values()) + 1 + (self.learns and len(cell.formula.results) > 1)
+        )
 
 
 def _rows(formula: Formula, learns: bool) -> dict[Value, int]:
@@ -87,7 +89,9 @@ class _Node:
 
     def arguments(self, cell: Cell) -> list[Any]:
         state = self.load(STATE if len(cell.formula.results) > 1 else OUTPUT, back=1)
-        scalars = [self.builder.load(self.builder.gep(self.weights, [self.constant(i)])) for i in range(cell.parameters)]
+        scalars = [
+            self.builder.load(self.builder.gep(self.weights, [self.constant(i)])) for i in range(cell.parameters)
+        ]
         return [self.load(SUM), state, *(emit_splat(self.builder, x, self.shape.width) for x in scalars)]
 
     def run(self, formula: Formula, arguments: list[Any]) -> tuple[Any, ...]:

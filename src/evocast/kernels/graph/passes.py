@@ -8,7 +8,17 @@ import numpy as np
 
 from evocast.kernels.compiling import part
 from evocast.kernels.graph.cell_steps import GRADIENT, SUM, Shape, sizes, step_backward, step_forward
-from evocast.kernels.graph.plan import COLUMNS, END, FROM_EARLIER, FROM_INPUTS, FROM_STAGE, KIND, PARAMETERS, PLACE, Plan
+from evocast.kernels.graph.plan import (
+    COLUMNS,
+    END,
+    FROM_EARLIER,
+    FROM_INPUTS,
+    FROM_STAGE,
+    KIND,
+    PARAMETERS,
+    PLACE,
+    Plan,
+)
 from evocast.kernels.lanes import NATIVE, accumulate, item, load, splat, store
 
 CHUNK = 8 * NATIVE
@@ -48,7 +58,9 @@ def backward(shape: Shape, plan: Plan, weights: np.ndarray, work: np.ndarray, su
         for at in range(floats - lanes, -1, -lanes):
             for node in range(last - COLUMNS, first - 1, -COLUMNS):
                 here = item(nodes, node + PLACE) + at
-                step_backward(shape, item(nodes, node + KIND), work, here, weights, item(nodes, node + PARAMETERS), sums)
+                step_backward(
+                    shape, item(nodes, node + KIND), work, here, weights, item(nodes, node + PARAMETERS), sums
+                )
                 dx = load(work, here + GRADIENT * stride, shape)
                 for e in range(item(nodes, node + FROM_STAGE), item(nodes, node + END)):
                     source = item(reads, e) + GRADIENT * stride + at

@@ -77,9 +77,11 @@ class Layout:
     def work(self, *copies: int) -> np.ndarray:
         return aligned(*copies, self._size)
 
-    def weights(self) -> np.ndarray:
+    def weights(self, edges: np.ndarray | None = None) -> np.ndarray:
+        """The genome's weights, or those it would have with this edge table."""
+        edges = self.genome.edges if edges is None else edges
         parameters = self.genome.nodes["parameters"][self.genome.computed][self._slots]
-        return np.concatenate([self.genome.edges["weight"][self._edges], parameters])
+        return np.concatenate([edges["weight"][self._edges], parameters])
 
     def trainable(self) -> np.ndarray:
         """1 for each weight, or 0 where it belongs to a term that is switched off."""
@@ -96,7 +98,9 @@ class Layout:
 
 
 @kernel
-def _assign_stages(source: np.ndarray, target: np.ndarray, outputs: int, stage: np.ndarray, scratch: np.ndarray) -> None:
+def _assign_stages(
+    source: np.ndarray, target: np.ndarray, outputs: int, stage: np.ndarray, scratch: np.ndarray
+) -> None:
     """Cut the nodes into stages: after any node that a later one reads, unless an edge leads back across the cut."""
     latest_before, latest_after = scratch[0], scratch[1]
     for e in range(len(source)):

@@ -43,7 +43,9 @@ class GraphRunner:
         self._shape = Shape(1, STEPS, learns=False)
         layout = Layout(genome, self._shape)
         self._plan, self._weights, self._works = layout.plan, layout.weights(), layout.work(copies)
-        self._past = np.concatenate([np.arange(place - floats, place) for place, floats in [(0, 0), *self._plan.carries]])
+        self._past = np.concatenate(
+            [np.arange(place - floats, place) for place, floats in [(0, 0), *self._plan.carries]]
+        )
 
     def reset(self) -> None:
         """Begin a new series."""

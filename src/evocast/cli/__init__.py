@@ -1,0 +1,43 @@
+"""The `evocast` command. Each subcommand parses, calls the library and prints."""
+
+import importlib
+import signal
+from typing import Any
+
+import click
+
+from evocast.errors import InputError
+from evocast.runs.progress import notes_shown
+
+COMMANDS = ("demo", "fit", "resume", "predict", "backtest", "evaluate", "rank")
+REQUEUE = 75
+"""The exit status after SIGTERM: EX_TEMPFAIL, for a batch script to requeue on."""
+
+
+class _Mistake(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(importlib.import_module(f"evocast.cli.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with notes_shown():
+                return super().invoke(ctx)
+        except InputError as error:
+            raise _Mistake(str(error)) from error
+        except MemoryError as error:
+            raise _Mistake("There is not enough memory for this. Give fewer rows, columns or steps.") from error
+        except KeyboardInterrupt as stop:
+            ctx.exit(REQUEUE if stop.args == (signal.SIGTERM,) else 128 + signal.SIGINT)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="evocast")
+def main() -> None:
+    """Design a small recurrent forecaster for sensor logs by neuro-evolution, and run it."""

@@ -1,0 +1,52 @@
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evocast.cli import options, tables
+
+MOST_LINES = 30
+
+
+@click.command()
+@options.model_and_files
+@options.since
+@click.option("--json", "as_json", is_flag=True, help="Print every figure as JSON.")
+def evaluate(
+    model: Path, files: tuple[str, ...], level: float | None, since: str | None, as_json: bool, **forms: Any
+) -> None:
+    """Errors in the data's units, beside persistence.
+
+    Persistence repeats the last value; for a soft sensor the baseline is the training mean.
+    MODEL is a run folder, or the model.evocast in it.
+    """
+    from evocast.forecaster import load
+    from evocast.model.metrics import comparison
+    from evocast.model.tables import evaluate as evaluated
+
+    forecaster = load(model)
+    evaluation = evaluated(forecaster.model_, tables.read_aloud(forecaster, files, **forms), level, since)
+    baseline, overall = forecaster.model_.baseline, evaluation.overall()
+    if as_json:
+        click.echo(json.dumps({"baseline": baseline} | evaluation.as_json(), indent=2))
+        return
+    for loss in ("mse", "mae"):
+        click.echo(comparison(loss, overall[loss], baseline, overall[f"persistence_{loss}"]))
+    covered = f"; the {level:g}% intervals cover {overall['coverage']:.1%} of them" if level else ""
+    click.echo(f"{overall['count']:,} values were scored{covered}.")
+    for by in ("target", "step", "series"):
+        if len(lines := evaluation.lines(by)) > 1:
+            click.echo("\n" + _table(lines[:MOST_LINES]))
+            click.echo(
+                f"and {len(lines) - MOST_LINES:,} more, which --json lists\n" * (len(lines) > MOST_LINES), nl=False
+            )
+
+
+def _table(lines: list[dict[str, Any]]) -> str:
+    cells = [
+        list(lines[0]),
+        *([f"{x:.4g}" if isinstance(x, float) else str(x) for x in line.values()] for line in lines),
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells)

@@ -1,0 +1,50 @@
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from evocast.cli.options import GroupedHelp, settings_options
+from evocast.errors import InputError
+from evocast.settings import resolve
+
+if TYPE_CHECKING:
+    from evocast.forecaster import Forecaster
+
+
+@click.command(cls=GroupedHelp)
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@settings_options()
+@click.option("--config", metavar="FILE", help="A TOML file of these options. Those given here win.")
+def fit(files: tuple[str, ...], **options: Any) -> None:
+    """Design and train a forecaster.
+
+    Each FILE is a table, a folder of tables or a pattern. For example:
+
+    evocast fit logs/*.csv --target Pitch --horizon 10 --out run
+    """
+    from evocast.forecaster import Forecaster
+
+    settings = resolve(options)
+    if settings.out is None:
+        raise InputError("Name the run folder with --out DIR.")
+    forecaster = Forecaster(**options | {"progress": settings.progress is not False})
+    announce(lambda: forecaster.fit(list(files)), settings.out)
+
+
+def announce(run: Callable[[], Forecaster], out: str) -> None:
+    """Run, then print what came of it."""
+    from evocast.runs.stopping import Stopped
+
+    try:
+        forecaster = run()
+    except Stopped as stop:
+        if stop.summary is not None:
+            click.echo("\n".join(stop.summary.lines()))
+            click.echo(f"Stopped, with the best model so far saved. Go on with: evocast resume {out}", err=True)
+        raise
+    summary = getattr(forecaster, "summary_", None)
+    click.echo(
+        "\n".join([*summary.lines(), f"Saved in {out}"]) if summary else f"The run in {out} has already finished."
+    )

@@ -1,0 +1,82 @@
+"""Command-line options: those of `fit`, made from the settings, and those that several commands share."""
+
+import typing
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evocast.settings import FIELDS, GROUPS
+from evocast.settings.option import flag
+
+Decorator = Callable[[Any], Any]
+
+
+def settings_options(names: Iterable[str] = FIELDS) -> Decorator:
+    """Give a command these options of `fit`. One that is not given arrives as None."""
+
+    def decorate(command: Any) -> Any:
+        for name in reversed(list(names)):
+            command = _option(name)(command)
+        return command
+
+    return decorate
+
+
+def _option(name: str) -> Decorator:
+    field = FIELDS[name]
+    declared, kinds = field.metadata["option"], (field.type, *typing.get_args(field.type))
+    choices = [
+        choice for kind in kinds if typing.get_origin(kind) is typing.Literal for choice in typing.get_args(kind)
+    ]
+    repeated, default = typing.get_origin(field.type) is tuple, field.default
+    shown = (
+        ", ".join(map(str, default))
+        if repeated
+        else {True: "yes", False: "no"}[default]
+        if type(default) is bool
+        else default
+    )
+    text = declared.help + " Repeatable." * repeated + (f" Default: {shown}." if shown not in (None, "") else "")
+    if bool in kinds:
+        return click.option(f"{flag(name)}/--no-{flag(name)[2:]}", name, default=None, help=text)
+    return click.option(
+        flag(name),
+        name,
+        multiple=repeated,
+        type=click.Choice(choices) if choices else str,
+        metavar=declared.metavar,
+        callback=lambda context, parameter, value: None if value == () else value,
+        help=text,
+    )
+
+
+class GroupedHelp(click.Command):
+    """Lists the options under the headings of the settings' groups."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        headings = {name: group.__doc__ or "" for group in GROUPS for name in group.__annotations__}
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                sections.setdefault(headings.get(parameter.name or "", "Other options"), []).append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
+
+
+def model_and_files(command: Any) -> Any:
+    """MODEL FILE..., how to read the files, and --level."""
+    level = click.option(
+        "--level", type=float, metavar="PERCENT", help="Add intervals that cover this share, such as 90."
+    )
+    files = click.argument("files", nargs=-1, required=True, metavar="FILE...")
+    reading = settings_options(["date_order", "decimal"])
+    return click.argument("model", type=click.Path(path_type=Path))(files(level(reading(command))))
+
+
+since = click.option("--since", metavar="TIME", help="Only rows from this time on; earlier ones warm the state.")
+out = click.option(
+    "--out", type=click.Path(dir_okay=False, path_type=Path), help="The CSV file to write. Default: standard output."
+)

@@ -1,0 +1,43 @@
+"""What the forecasting commands share: reading with notes, and writing CSV."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evocast.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from evocast.data.series import Dataset
+    from evocast.forecaster import Forecaster
+
+
+def read_aloud(forecaster: Forecaster, files: Sequence[str], date_order: str | None, decimal: str | None) -> Dataset:
+    data = forecaster.read(list(files), date_order, decimal)
+    for note in data.notes:
+        logging.getLogger("evocast").info(note)
+    return data
+
+
+def protect(out: Path | None, model: Path, data: Dataset, *more: str | None) -> None:
+    """Refuse an --out that is one of the command's own inputs."""
+    if out is not None and out.exists():
+        inputs = [model, model / "model.evocast", *filter(None, more), *{series.source for series in data.series}]
+        if any(Path(path).exists() and out.samefile(path) for path in inputs):
+            raise InputError(f"--out {out} is also an input of this command, and would be lost. Choose another name.")
+
+
+def write(frames: Iterable[pl.DataFrame], out: Path | None) -> None:
+    from evocast.data.writing import write_csv
+    from evocast.runs.archive import replacing
+
+    with contextlib.nullcontext(sys.stdout.buffer) if out is None else replacing(out) as file:
+        for number, frame in enumerate(frames):
+            write_csv(frame, file, header=number == 0)
+            file.flush()

@@ -1,0 +1,180 @@
+"""The library's front door."""
+
+from __future__ import annotations
+
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from evocast.errors import InputError
+from evocast.runs.folder import CHECKPOINT, MODEL, Checkpoint, RunFolder, first_checkpoint
+from evocast.settings import FIELDS, Settings, canonical, resolve
+
+if TYPE_CHECKING:
+    from evocast.data.series import Dataset
+    from evocast.model.model import Model
+    from evocast.runs.conclusion import Summary
+    from evocast.search.candidate import Candidate
+
+OPTIONS = (*FIELDS, "config")
+
+
+class NotFittedError(InputError, AttributeError):
+    """As in scikit-learn, asking for a fitted attribute too early is also an AttributeError."""
+
+
+class Forecaster:
+    """Designs, trains and runs a forecaster. It takes every option of `evocast fit`; None stands for the default.
+
+    Data is a path, a pandas or polars frame, or a list of them. Tables come back in the kind of frame that went in,
+    and as polars frames for paths. After `fit`, `summary_` and `history_` describe the run.
+    """
+
+    summary_: Summary
+    history_: list[Candidate]
+
+    def __init__(self, target: Any = None, **options: Any) -> None:
+        self.__dict__.update(dict.fromkeys(OPTIONS))
+        self.set_params(target=target, **options)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in OPTIONS}
+
+    def set_params(self, **options: Any) -> Self:
+        self.__dict__.update({canonical(name): value for name, value in options.items()})
+        return self
+
+    def __repr__(self) -> str:
+        given = {name: value for name, value in self.get_params().items() if value is not None}
+        return f"Forecaster({', '.join(f'{name}={value!r}' for name, value in given.items())})"
+
+    @property
+    def model_(self) -> Model:
+        if "_model" not in self.__dict__:
+            raise NotFittedError("This Forecaster has no model yet: call fit, or use evocast.load.")
+        return self._model
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in self.__dict__
+
+    def fit(self, data: Any) -> Self:
+        """Search for a model. On Ctrl-C the best so far is kept, and saved if there is an `out`, before it is raised."""
+        began, settings = time.time(), resolve(self.get_params())
+        if settings.out is None:
+            return self._run(data, settings, began)
+        folder = RunFolder(Path(settings.out))
+        with folder.locked():
+            if not settings.overwrite:
+                folder.refuse_to_overwrite()
+            # Before anything slow, so that the run can be resumed however early it is killed.
+            with folder.provisional(first_checkpoint(data, settings)):
+                return self._run(data, settings, began, folder)
+
+    def _run(
+        self,
+        data: Any,
+        settings: Settings,
+        began: float,
+        folder: RunFolder | None = None,
+        resumed: tuple[Checkpoint, list[Candidate]] | None = None,
+    ) -> Self:
+        from evocast.runs import progress
+        from evocast.runs.stopping import Stopped, Stops
+
+        with Stops() as stops, progress.shown(settings.progress) as watch:
+            from evocast.runs.run import Run
+            from evocast.search.workers import threads
+
+            with threads(settings.workers) as workers:
+                result = Run(data, settings, workers, began, stops, folder, resumed, watch).go()
+            self._model, self.summary_, self.history_ = result.model, result.summary, result.history
+            if result.summary.ended == "interrupted":
+                raise Stopped(stops.number or 0, result.summary)
+            if folder is not None:
+                (folder.path / CHECKPOINT).unlink()
+        return self
+
+    def predict(self, data: Any, level: float | None = None, future: Any = None) -> Any:
+        """The next steps after each series' last row. `future` holds the coming values of the `known` columns."""
+        from evocast.data.writing import as_kind
+        from evocast.model import tables
+
+        rows = self.read(data)
+        return as_kind(
+            tables.predict(self.model_, rows, level, None if future is None else self.read(future)), rows.kind
+        )
+
+    def backtest(self, data: Any, level: float | None = None, since: Any = None) -> Any:
+        """The forecast made at every row, from that row and earlier ones only."""
+        import polars as pl
+
+        from evocast.data.writing import as_kind
+        from evocast.model import tables
+
+        rows = self.read(data)
+        return as_kind(pl.concat(tables.backtest(self.model_, rows, level, since), how="diagonal_relaxed"), rows.kind)
+
+    def evaluate(self, data: Any, level: float | None = None, since: Any = None, by: str = "output") -> Any:
+        """Errors in the data's units beside those of persistence, by "series", "step", "target" or "output" (both)."""
+        import polars as pl
+
+        from evocast.data.writing import as_kind
+        from evocast.model import tables
+
+        if by not in ("series", "step", "target", "output"):
+            raise InputError(f"`by` is 'series', 'step', 'target' or 'output', not {by!r}.")
+        rows = self.read(data)
+        lines = tables.evaluate(self.model_, rows, level, since).lines(by)
+        return as_kind(pl.DataFrame(lines, infer_schema_length=None), rows.kind)
+
+    def read(self, data: Any, date_order: str | None = None, decimal: str | None = None) -> Dataset:
+        """Data as the model reads it, with the clock and layout that `fit` found. Any method takes the result."""
+        from evocast.data.reading import read
+        from evocast.data.series import Dataset
+
+        if isinstance(data, Dataset):
+            return data
+        return read(data, layout=self.model_.layout, date_order=date_order, decimal=decimal)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        from evocast.runs import model_file
+
+        model_file.save(self.model_, Path(path, MODEL) if Path(path).is_dir() else Path(path))
+
+
+def load(path: str | os.PathLike[str]) -> Forecaster:
+    """A fitted forecaster from a model file or a run folder."""
+    from evocast.runs import model_file
+
+    model = model_file.load(Path(path))
+    options = {"horizon": model.inputs.horizon, "loss": model.loss, "known": list(model.inputs.known) or None}
+    forecaster = Forecaster(list(model.targets), **options)
+    forecaster._model = model
+    return forecaster
+
+
+def resume(path: str | os.PathLike[str], data: Any = None, **options: Any) -> Forecaster:
+    """Go on with a stopped run. If it was given frames, give them again: `data`, `validation` and `test`.
+
+    `workers` and `progress` may differ from the run's. A run that has finished is just loaded.
+    """
+    began, folder = time.time(), RunFolder(Path(path))
+    if not (folder.path / CHECKPOINT).exists():
+        if not (folder.path / MODEL).exists():
+            raise InputError(f"There is no run to resume in {folder.path}.")
+        return load(path)
+    options = {canonical(name): value for name, value in options.items() if value is not None}
+    if fixed := set(options) - {"workers", "progress", "validation", "test"}:
+        raise InputError(f"A resumed run keeps its settings: {', '.join(sorted(fixed))} cannot change.")
+    with folder.locked():
+        checkpoint, history = folder.load()
+        settings = resolve(checkpoint.settings | options | {"out": folder.path})
+        if (data is None and checkpoint.files is None) or any(
+            x is None for x in (*settings.validation, *settings.test)
+        ):
+            raise InputError("This run was given frames, not files. Give them again: evocast.resume(folder, data).")
+        forecaster = Forecaster(**checkpoint.settings | options)
+        return forecaster._run(
+            checkpoint.files if data is None else data, settings, began, folder, (checkpoint, history)
+        )

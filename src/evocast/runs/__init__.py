@@ -1,0 +1,1 @@
+"""A run from its data to its folder: the task, checkpoints, the verdict and the model file."""

@@ -1,0 +1,107 @@
+"""Values on disk: one JSON document in a zip file, written whole or not at all. Reading one runs no code."""
+
+import base64
+import contextlib
+import io
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from evocast import limits
+from evocast.errors import InputError
+from evocast.networks.genome import EDGE, NODE
+
+T = TypeVar("T")
+DTYPES = {"node": NODE, "edge": EDGE} | {code: np.dtype(code) for code in ("<f4", "<f8", "<i4", "<i8", "|b1")}
+NAMES = {dtype: name for name, dtype in DTYPES.items()}
+DAMAGE = (ValueError, KeyError, TypeError, EOFError, OverflowError, RuntimeError, zipfile.BadZipFile, zlib.error)
+
+
+class _Array(msgspec.Struct):
+    dtype: str
+    shape: tuple[int, ...]
+    data: bytes
+
+
+def encode(value: Any) -> bytes:
+    return msgspec.json.encode(value, enc_hook=_plain)
+
+
+def decode(document: bytes | msgspec.Raw, kind: type[T]) -> T:
+    return msgspec.json.decode(document, type=kind, dec_hook=_array)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return _Array(NAMES[value.dtype], value.shape, value.tobytes())
+    return value.item()
+
+
+def _array(kind: type, given: Any) -> np.ndarray:
+    if (dtype := DTYPES.get(given["dtype"])) is None:
+        raise ValueError("an array has an unknown type")
+    return np.frombuffer(bytearray(base64.b64decode(given["data"], validate=True)), dtype).reshape(given["shape"])
+
+
+def write(path: Path, member: str, value: Any, compress: bool = True) -> None:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        # A ZipInfo has a fixed date, so equal values give equal files.
+        archive.writestr(
+            zipfile.ZipInfo(member), encode(value), zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED, 1
+        )
+    write_atomically(path, buffer.getvalue())
+
+
+def read(path: Path, member: str) -> bytes:
+    with zipfile.ZipFile(path) as archive:
+        info = archive.getinfo(member)
+        if info.file_size > limits.MODEL_BYTES or info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ValueError(f"it is packed in an unknown way, or unpacks to over {limits.MODEL_BYTES:,} bytes")
+        with archive.open(info) as file:
+            return file.read(info.file_size + 1)
+
+
+@contextlib.contextmanager
+def reading(path: Path, what: str) -> Iterator[None]:
+    """Turn whatever a missing, damaged or foreign file raises into a message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except FileNotFoundError as error:
+        raise InputError(f"There is no {what} at {path}.") from error
+    except (OSError, *DAMAGE) as error:
+        raise InputError(f"{path} is damaged, or is not an evocast {what}: {error}") from error
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[io.BufferedWriter]:
+    """A file that takes the place of `path` only once it is whole and on the disk."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise cannot_write(path, error) from error
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def cannot_write(path: Path, error: OSError) -> InputError:
+    return InputError(f"Cannot write {path}: {error.strerror or error}. What was saved before is whole.")
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)

@@ -1,0 +1,82 @@
+"""From the search's best network to the model that a run returns, and the facts about it."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from evocast.data.split import Role
+from evocast.model.metrics import comparison
+from evocast.model.model import Model
+from evocast.model.networks import Network
+from evocast.networks.genome import blank
+from evocast.runs.task import Task
+from evocast.runs.verdict import Verdict, assess, significant
+from evocast.search.linear import gains_ahead
+from evocast.settings import Settings
+
+
+class Summary(msgspec.Struct, kw_only=True):
+    """What summary.json holds."""
+
+    candidates: int
+    weights: int
+    seconds: float
+    inputs: list[str]
+    targets: list[str]
+    horizon: int
+    seed: int
+    strategy: str
+    ended: str
+    """Why the search ended: candidates, time, finished or interrupted."""
+    verdict: Verdict
+    previous: Verdict | None = None
+    """The --from model on the same rows, if it entered unchanged."""
+    test: dict[str, Any] | None = None
+    notes: list[str]
+    settings: dict[str, Any]
+    ranges: dict[str, list[dict[str, Any]]]
+    version: str
+
+    def lines(self) -> list[str]:
+        verdict, loss = self.verdict, self.verdict.loss
+        lines = [verdict.sentence()]
+        if self.previous is not None and self.previous.error is not None:
+            lines.append(f"The old model has {loss.upper()} {self.previous.error:.4g} on the same rows.")
+        if self.test is not None:
+            figures = comparison(loss, self.test[loss], verdict.baseline, self.test[f"persistence_{loss}"])
+            lines.append(f"Test: {figures}, on {self.test['count']:,} values.")
+        return [
+            *lines,
+            f"{self.weights:,} weights, from {self.candidates:,} candidates in {self.seconds:.1f} s (seed {self.seed}).",
+        ]
+
+
+def baseline_model(task: Task) -> Model:
+    """Persistence or, for a soft sensor, the training mean: the zero network."""
+    model = task.model(blank(task.problem.inputs, task.problem.outputs))
+    if task.inputs.horizon:
+        return msgspec.structs.replace(model, preparation=msgspec.structs.replace(model.preparation, relative=True))
+    spans = [s.actual[span.start : span.stop] for s in task.stretches for span in s.spans if span.role == Role.TRAINING]
+    preparation = msgspec.structs.replace(model.preparation, centre=np.nanmean(np.vstack(spans), axis=0))
+    return msgspec.structs.replace(model, preparation=preparation)
+
+
+def unscored(task: Task, network: Network | None) -> tuple[Model, Verdict]:
+    """The model of a run that was stopped before its kernels were ready."""
+    model = baseline_model(task) if network is None else task.model(network)
+    return model, Verdict(False, network is None, Role.HOLDOUT, 0, model.loss, None, model.baseline, None)
+
+
+def conclude(task: Task, network: Network | None, settings: Settings) -> tuple[Model, Verdict]:
+    """The network as a calibrated model, or the baseline if nothing was learnt."""
+    if network is not None:
+        model, verdict, worse = assess(task.model(network), task)
+        may_fall_back = settings.strategy != "fixed" if settings.fallback is None else settings.fallback
+        if verdict.skill or not may_fall_back:
+            return model, verdict
+        # A few held-out rows prove little either way. Skill of a linear fit on all the others settles it.
+        if not worse and significant(gains_ahead(task.problem), len(model.steps), chance=0.005):
+            return model, verdict
+    model, verdict, _ = assess(baseline_model(task), task)
+    return model, msgspec.structs.replace(verdict, skill=False, fell_back=True)

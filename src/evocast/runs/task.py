@@ -1,0 +1,182 @@
+"""From data and settings to the problem that a search is given."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from evocast import limits
+from evocast.data.inputs import Inputs, choose_inputs, choose_targets
+from evocast.data.names import listing
+from evocast.data.overlap import first_shared_row
+from evocast.data.reading import read
+from evocast.data.scaling import fit_preparation
+from evocast.data.series import Dataset, Series
+from evocast.data.split import Role, Span, Stretch, carve, rows_needed, steps_for
+from evocast.errors import InputError
+from evocast.model.intervals import uncalibrated
+from evocast.model.model import Model
+from evocast.model.networks import Network
+from evocast.runs.transfer import same_columns, transferred
+from evocast.search.problem import Problem
+from evocast.settings import Settings
+
+
+@dataclass(frozen=True)
+class Task:
+    data: Dataset
+    test: Dataset | None
+    inputs: Inputs
+    targets: tuple[str, ...]
+    stretches: list[Stretch]
+    """All rows but the test data's."""
+    places: list[tuple[Series, int]]
+    """The series that each stretch is from, and its first row there."""
+    problem: Problem
+    start: Network | None
+    notes: list[str]
+    """What was read and decided, for the user."""
+
+    def model(self, network: Network) -> Model:
+        preparation = self.problem.preparation
+        intervals = uncalibrated(preparation.scale[0].copy(), len(self.problem.steps))
+        return Model(self.data.layout, self.inputs, self.targets, self.problem.loss, preparation, network, intervals)
+
+    def digest(self) -> str:
+        """Changes whenever a row that the fit uses does."""
+        digest = hashlib.sha256(repr((self.inputs, self.targets, [s.spans for s in self.stretches])).encode())
+        for stretch in self.stretches:
+            digest.update(stretch.rows)
+            digest.update(b"" if self.inputs.horizon else stretch.actual)
+        return digest.hexdigest()
+
+    def ranges(self, role: Role) -> list[dict[str, Any]]:
+        """The rows with this role, each range from `start` up to but not including `stop`."""
+        return [
+            {"series": series.name, "start": first + span.start, "stop": first + span.stop}
+            for stretch, (series, first) in zip(self.stretches, self.places, strict=True)
+            for span in stretch.spans
+            if span.role == role
+        ]
+
+
+def build_task(source: Any, settings: Settings, old: Model | None = None) -> Task:
+    """`old` is the model that `--from` names."""
+    forms = {name: getattr(settings, name) for name in ("time_column", "series_column", "date_order", "decimal")}
+    data = source if isinstance(source, Dataset) else read(source, **forms)
+    validation, test = (_read_beside(given, data) for given in (settings.validation, settings.test))
+    targets = choose_targets(data, settings)
+    inputs, notes = choose_inputs(data, targets, settings)
+    if same := old is not None and same_columns(old, inputs, targets):
+        inputs, targets = old.inputs, list(old.targets)
+    steps = steps_for(settings.horizon)
+    _check_size(data, inputs, len(steps) * len(targets))
+
+    stretches, places = _stretches(data, inputs, targets, settings, validation is None)
+    if validation is not None:
+        for series, start, stop in _unbroken(validation, settings):
+            rows, actual = inputs.rows(series)[start:stop], series.take(targets)[start:stop]
+            stretches.append(Stretch(rows, actual, (Span(0, stop - start, Role.VALIDATION),)))
+            places.append((series, start))
+    _check_values(stretches, targets, steps)
+    if test is not None:
+        _check_test(test, [*data.series, *(validation.series if validation else ())], inputs, targets)
+
+    searched = [piece for stretch in stretches for piece in stretch.without_holdout()]
+    preparation = old.preparation if old and same else fit_preparation(searched, inputs, targets, steps, settings)
+    start = None
+    if old is not None:
+        preparation, start = (preparation, old.network) if same else transferred(old, inputs, targets, preparation)
+    notes = [_described(data, inputs, stretches), *data.notes, *notes]
+    if len(stretches) > len({id(series) for series, _ in places}):
+        outages = [f"{series.name} at row {first:,}" for series, first in places if first]
+        notes.append(f"No training pair spans an outage; there are {len(outages):,}, the first in {outages[0]}.")
+    if preparation.copies > 1:
+        notes.append(f"The {len(targets):,} targets share one network (--no-share to give each its own outputs).")
+    problem = Problem(preparation, searched, steps, settings.loss)
+    return Task(data, test, inputs, tuple(targets), stretches, places, problem, start, notes)
+
+
+def _read_beside(given: Sequence[Any], data: Dataset) -> Dataset | None:
+    if len(given) == 1 and isinstance(given[0], Dataset):
+        return given[0]
+    return read(list(given), layout=data.layout) if given else None
+
+
+def _unbroken(data: Dataset, settings: Settings) -> list[tuple[Series, int, int]]:
+    clock, found = data.layout.clock, []
+    for series in data.series:
+        outages = [] if clock is None or not settings.horizon else clock.outages(series, settings.max_gap).tolist()
+        found += [(series, start, stop) for start, stop in pairwise([0, *outages, len(series.values)]) if start < stop]
+    return found
+
+
+def _stretches(
+    data: Dataset, inputs: Inputs, targets: list[str], settings: Settings, carve_validation: bool
+) -> tuple[list[Stretch], list[tuple[Series, int]]]:
+    pieces, needed = _unbroken(data, settings), rows_needed(settings.horizon)
+    arrays = {series.name: (inputs.rows(series), series.take(targets)) for series in data.series}
+    # Roles are shared out among the rows that can be learnt from, so that a long blank takes none of them.
+    useful = [~np.isnan(arrays[series.name][1][start:stop]).all(axis=1) for series, start, stop in pieces]
+    useful = [rows & (len(rows) > settings.horizon) for rows in useful]
+    if (count := sum(map(np.count_nonzero, useful))) < needed:
+        raise InputError(
+            f"Too few rows: --horizon {settings.horizon} needs at least {needed:,} with a value of {listing(targets, 3)}, "
+            f"in unbroken stretches of more than {settings.horizon}, and there are {count:,}."
+        )
+    shares = settings.validation_share * carve_validation, settings.holdout_share
+    roles = carve(useful, settings.horizon, *shares, settings.interleave)
+    stretches = [
+        Stretch(*(array[start:stop] for array in arrays[series.name]), spans)  # type: ignore[call-arg]
+        for (series, start, stop), spans in zip(pieces, roles, strict=True)
+    ]
+    return stretches, [(series, start) for series, start, _ in pieces]
+
+
+def _check_size(data: Dataset, inputs: Inputs, outputs: int) -> None:
+    if outputs > limits.OUTPUTS:
+        raise InputError(f"Targets times steps is {outputs:,}; the limit is {limits.OUTPUTS:,}. Lower --horizon.")
+    if (cells := inputs.count * sum(len(series.values) for series in data.series)) > limits.CELLS:
+        raise InputError(f"Rows times inputs is {cells:,}; the limit is {limits.CELLS:,}. Choose some with --input.")
+
+
+def _check_values(stretches: list[Stretch], targets: list[str], steps: np.ndarray) -> None:
+    for role in (Role.TRAINING, Role.VALIDATION):
+        seen, pairs = np.zeros(len(targets), bool), 0
+        for stretch in stretches:
+            for span in stretch.spans:
+                if span.role == role and (not pairs or not seen.all()):
+                    present = ~np.isnan(stretch.actual[span.start : span.stop])
+                    seen |= present.any(axis=0)
+                    pairs += int(present.sum(axis=0).max()) > steps[0]
+        if not pairs:
+            raise InputError(f"The {role} rows have too few values of {listing(targets, 3)}. Give more rows.")
+        if role == Role.TRAINING and not seen.all():
+            empty = [name for name, has in zip(targets, seen, strict=True) if not has]
+            raise InputError(
+                f"--target {listing(empty)} has no value in the training rows. Leave it out with --ignore."
+            )
+
+
+def _check_test(test: Dataset, seen: list[Series], inputs: Inputs, targets: list[str]) -> None:
+    columns = list(dict.fromkeys([*inputs.columns, *targets]))
+    if (shared := first_shared_row(test.series, seen, columns)) is not None:
+        series, row = shared
+        raise InputError(
+            f"--test rows are also training rows: {series.source}, from data row {row + 1:,}. "
+            "A test error is honest only on rows that the fit has not seen."
+        )
+
+
+def _described(data: Dataset, inputs: Inputs, stretches: list[Stretch]) -> str:
+    rows, clock = sum(len(series.values) for series in data.series), data.layout.clock
+    missing = sum(np.count_nonzero(np.isnan(stretch.rows[:, : len(inputs.columns)])) for stretch in stretches)
+    return (
+        f"Read {rows:,} rows in {len(data.series):,} series, {clock.describe() if clock else 'with no clock'}. "
+        f"Inputs: {len(inputs.columns):,} column{'s' * (len(inputs.columns) > 1)}"
+        + "".join(f", {cycle}" for cycle in inputs.cycles)
+        + (f"; {missing:,} missing cells are filled from the past." if missing else ".")
+    )

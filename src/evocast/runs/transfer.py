@@ -1,0 +1,57 @@
+"""Starting from a model that was evolved earlier. Inputs and outputs are matched by name."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from evocast.data.inputs import Inputs
+from evocast.data.names import key, positions
+from evocast.data.preparation import Preparation, feature_names
+from evocast.data.split import steps_for
+from evocast.errors import InputError
+from evocast.model.model import Model
+from evocast.networks.genome import Genome
+from evocast.networks.surgery import rewired
+
+
+def same_columns(old: Model, inputs: Inputs, targets: Sequence[str]) -> bool:
+    """Whether the old model can enter as it is. The calendar is its own, since a week of data would choose none."""
+    pairs = (old.inputs.columns, inputs.columns), (old.inputs.known, inputs.known), (old.targets, targets)
+    return old.inputs.horizon == inputs.horizon and all({*map(key, a)} == {*map(key, b)} for a, b in pairs)
+
+
+def transferred(
+    old: Model, inputs: Inputs, targets: Sequence[str], preparation: Preparation
+) -> tuple[Preparation, Genome]:
+    """The old network on the new columns. It keeps its weights, and the columns that stay keep their scaling."""
+    if not isinstance(old.network, Genome):
+        raise InputError("--from can carry a stack only to the same columns and horizon. Fit a new one instead.")
+    if old.preparation.relative != preparation.relative:
+        raise InputError(
+            "--from needs a model that learnt the same thing: changes, or values. Check --horizon and --preset."
+        )
+    numbers, scale, steps = preparation.numbers.copy(), preparation.scale.copy(), steps_for(inputs.horizon)
+    for new, at in enumerate(positions(inputs.names, old.inputs.names)):
+        if at is not None:
+            numbers[:, new] = old.preparation.numbers[:, at]
+    centre, common = preparation.centre.copy(), min(len(steps), len(old.steps))
+    for new, at in enumerate(positions(targets, old.targets)):
+        if at is not None:
+            centre[new], scale[:common, new] = old.preparation.centre[at], old.preparation.scale[:common, at]
+    now, before = _ends(inputs, targets, preparation), _ends(old.inputs, old.targets, old.preparation)
+    sources = [positions(ours, theirs) for ours, theirs in zip(now, before, strict=True)]
+    if all(at is None for at in sources[0]):
+        raise InputError("The --from model has no input in common with this data.")
+    return msgspec.structs.replace(preparation, numbers=numbers, centre=centre, scale=scale), rewired(
+        old.network, *sources
+    )
+
+
+def _ends(inputs: Inputs, targets: Sequence[str], preparation: Preparation) -> tuple[list[str], list[str]]:
+    """Names for a network's inputs and outputs. A shared network's own target has the same name in any data."""
+    names = inputs.names
+    if preparation.copies > 1:
+        names[preparation.own[0]], targets = "\0target", ["\0target"]
+    features = feature_names(names)
+    outputs = [f"{target} +{step}" for step in steps_for(inputs.horizon) for target in targets]
+    return [features[route] for route in preparation.routes[0]], outputs

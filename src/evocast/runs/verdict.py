@@ -1,0 +1,113 @@
+"""Whether a model beats its baseline, judged on rows that the search never saw, and its intervals from those rows."""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from evocast.data.split import Role
+from evocast.model.intervals import calibrate
+from evocast.model.metrics import comparison, losses
+from evocast.model.model import Forecasts, Model, Stepper
+from evocast.model.tables import baseline
+from evocast.runs.task import Task
+
+WARM_UP = 1_000
+MOST_VALUES = 3_000_000
+CHANCE = 0.02
+"""How often luck alone may pass one test of skill."""
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    skill: bool
+    """Whether the model beats the baseline by more than chance would."""
+    fell_back: bool
+    """Whether the model is the baseline itself, because nothing better was found."""
+    rows: Role
+    """Which rows were scored. Validation rows helped choose the model, and so flatter it."""
+    count: int
+    loss: str
+    error: float | None
+    baseline: str
+    baseline_error: float | None
+
+    def sentence(self) -> str:
+        if self.error is None or self.baseline_error is None:
+            kind = self.baseline if self.fell_back else "the best so far"
+            return f"The model is {kind}; no held-out row was scored."
+        rows = f"{self.count:,} rows that the search never saw"
+        if self.rows != Role.HOLDOUT:
+            rows = f"{self.count:,} validation rows, which took part in choosing the model"
+        if self.fell_back:
+            figure = f"{self.loss.upper()} {self.error:.4g}"
+            return (
+                f"Nothing was found that beats {self.baseline} on {rows}, so the model is {self.baseline} ({figure})."
+            )
+        doubt = (
+            "" if self.skill or self.error >= self.baseline_error else " That is within chance, so it is not proven."
+        )
+        return f"{comparison(self.loss, self.error, self.baseline, self.baseline_error)}, on {rows}.{doubt}"
+
+
+class Assessment(NamedTuple):
+    model: Model
+    """With its intervals calibrated."""
+    verdict: Verdict
+    worse: bool
+    """Whether it is worse than the baseline by more than chance would make it."""
+
+
+def assess(model: Model, task: Task) -> Assessment:
+    held = any(span.role == Role.HOLDOUT for stretch in task.stretches for span in stretch.spans)
+    role = Role.HOLDOUT if held else Role.VALIDATION
+    misses, baseline_misses, widths = _misses(model, task, role)
+    counts = ~np.isnan(baseline_misses)
+    misses[~counts] = np.nan
+    if not counts.any():
+        return Assessment(model, Verdict(False, False, role, 0, model.loss, None, model.baseline, None), False)
+    pooled = model.preparation.copies > 1
+    intervals = calibrate(model.intervals.typical, np.abs(misses) / widths[:, None], pooled)
+    errors = [float(losses(each[counts], model.loss).mean()) for each in (misses, baseline_misses)]
+    own, base = (
+        np.nansum(losses(each / model.preparation.scale, model.loss), axis=(1, 2)) for each in (misses, baseline_misses)
+    )
+    rows, block = counts.any(axis=(1, 2)), len(model.steps)
+    own, base = own[rows], base[rows]
+    # The second test weighs calm and wild periods alike, so that one spike cannot hide steady skill.
+    steady = _block_sums(base - own, block) / (_block_sums(base + own, block) + 1e-300)
+    skill = errors[0] < errors[1] and (significant(base - own, block) or significant(steady, 1))
+    verdict = Verdict(skill, False, role, len(own), model.loss, errors[0], model.baseline, errors[1])
+    worse = not np.isfinite(errors[0]) or significant(own - base, block, 0.1)
+    return Assessment(msgspec.structs.replace(model, intervals=intervals), verdict, worse)
+
+
+def significant(gains: np.ndarray, overlap: int, chance: float = CHANCE) -> bool:
+    """A one-sided t-test that the mean gain is above 0, on sums of blocks, since neighbouring rows are correlated."""
+    from scipy.special import stdtr
+
+    sums = _block_sums(gains, overlap)
+    if len(sums) < 3 or not sums.mean() > 0:
+        return False
+    return bool(stdtr(len(sums) - 1, -sums.mean() * np.sqrt(len(sums)) / (sums.std(ddof=1) + 1e-300)) < chance)
+
+
+def _block_sums(values: np.ndarray, overlap: int) -> np.ndarray:
+    length = max(min(overlap, len(values) // 4), len(values) // 100, 1)
+    return np.add.reduceat(values, np.arange(0, len(values), length)) if len(values) else values
+
+
+def _misses(model: Model, task: Task, role: Role) -> list[np.ndarray]:
+    """The model's and the baseline's errors [row, step, target], and the widths [row, target], on rows with this role."""
+    stepper, steps, parts = Stepper(model), model.steps, []
+    spans = [(stretch, span) for stretch in task.stretches for span in stretch.spans if span.role == role]
+    # With very many outputs, every few rows are enough.
+    every = 1 + sum(span.stop - span.start for _, span in spans) * model.preparation.scale.size // MOST_VALUES
+    for stretch, span in spans:
+        origins = np.asarray(span.origins(steps), int)[::every]
+        start = max(span.start - WARM_UP // every, 0)
+        for first, made in stepper.through(stretch.rows[start : span.stop]):
+            inside = origins[(origins >= start + first) & (origins < start + first + len(made.values))]
+            kept = Forecasts(*(array[inside - start - first] for array in made))
+            actual = span.ahead(stretch.actual, steps, inside)
+            parts.append((kept.values - actual, baseline(model, kept) - actual, kept.widths))
+    return [np.concatenate(part) for part in zip(*parts, strict=True)]

@@ -1,0 +1,1 @@
+"""Graph evolution (EXAMM): islands of genomes that grow by mutation and crossover."""

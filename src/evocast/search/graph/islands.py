@@ -1,0 +1,42 @@
+"""Steady-state islands: lists of members, the fittest first."""
+
+from bisect import insort
+
+import msgspec
+
+from evocast.networks.genome import Genome
+from evocast.search.graph.training import Recipe
+
+
+class Member(msgspec.Struct, frozen=True, eq=False):
+    id: int
+    genome: Genome
+    recipe: Recipe
+    fitness: float
+    error: float
+
+
+def admit(island: list[Member], size: int, newcomer: Member) -> str:
+    """Offer a place on the island; returns the newcomer's status."""
+    structure = newcomer.genome.structure
+    twin = next((member for member in island if member.genome.structure == structure), None)
+    if twin is not None:
+        if twin.fitness <= newcomer.fitness:
+            return "duplicate"
+        island.remove(twin)
+    elif len(island) >= size:
+        if island[-1].fitness <= newcomer.fitness:
+            return "rejected"
+        island.pop()
+    insort(island, newcomer, key=lambda member: member.fitness)
+    return "kept"
+
+
+def champion(islands: list[list[Member]]) -> Member | None:
+    return min((island[0] for island in islands if island), key=lambda member: member.fitness, default=None)
+
+
+def extinguish(islands: list[list[Member]]) -> None:
+    """Empty the island whose best is worst. An empty island is refilled with mutants of the best of all."""
+    if len(islands) > 1 and all(islands):
+        max(islands, key=lambda island: island[0].fitness).clear()

@@ -1,0 +1,218 @@
+"""EXAMM as ask and tell."""
+
+import math
+from typing import Any, ClassVar
+
+import msgspec
+
+from evocast.errors import InputError
+from evocast.model.networks import Network
+from evocast.networks.genome import Genome
+from evocast.networks.surgery import averaged, feeds_back, without_weakest
+from evocast.search.contract import Candidate, Idle, Job, random_stream
+from evocast.search.graph.breeding import Breeder, adapted, cell_rates, credit, mutated_recipe, mutation_rates
+from evocast.search.graph.first import first_genome
+from evocast.search.graph.genes import Genes
+from evocast.search.graph.islands import Member, admit, champion, extinguish
+from evocast.search.graph.jobs import Child, Finish, Train
+from evocast.search.graph.training import Trained, compile_kernels, recipe_for
+from evocast.search.problem import Problem
+from evocast.settings import Settings
+
+SCREENED = 3
+SMALL_GAIN = 0.002
+"""A relative change in fitness that is too small to count."""
+FINISH_COST = 2.5
+"""What finishing a winner costs, as a multiple of training a candidate."""
+
+
+class State(msgspec.Struct):
+    islands: list[list[Member]]
+    first: Genome | None = None
+    asked: int = 0
+    told: int = 0
+    cost: float = 0.0
+    recent_cost: float = 0.0
+    credits: dict[str, float] = {}
+    """How well each mutation and cell type has lately paid for its cost."""
+    sizes: dict[int, Member] = {}
+    """The best genome in each class of size."""
+    last_gain: tuple[int, float] | None = None
+    """How many candidates had been told when the islands' mean best last fell by more than a little, and to what."""
+    finishing: list[Finish] | None = None
+    """Once the search is closed, the jobs that are still to be handed out."""
+    winners: dict[int, Genome] = {}
+    """By the id of the job that finishes each; the finished genome replaces the one that stands in for it."""
+
+
+def max_weights_for(problem: Problem, settings: Settings) -> int:
+    if settings.max_weights is not None and settings.max_weights < 2 * problem.outputs:
+        raise InputError(f"--max-weights must be at least {2 * problem.outputs:,}: two for each target and step.")
+    return settings.max_weights or 10_000 + 200 * problem.outputs * (problem.outputs > len(problem.steps))
+
+
+def candidate_line(job: Train, child: Child, trained: Trained, status: str) -> Candidate:
+    cells = " ".join(f"{name}:{count}" for name, count in child.genome.cell_counts().items())
+    fitness, error = trained.score or (None, None)
+    parents = " ".join(map(str, job.parents))
+    return Candidate(
+        job.id,
+        child.operator,
+        parents,
+        job.island,
+        status,
+        fitness,
+        error,
+        child.genome.weights,
+        cells,
+        cost=trained.cost,
+    )
+
+
+class GraphSearch:
+    State: ClassVar[Any] = State
+    Jobs: ClassVar[Any] = Train | Finish
+
+    def __init__(self, problem: Problem, settings: Settings, start: Network | None) -> None:
+        if start is not None and not isinstance(start, Genome):
+            raise InputError("The --from model is a stack: add --strategy stack.")
+        if (
+            settings.crossover_within + settings.crossover_between > 1
+            or settings.crossover_low > settings.crossover_high
+        ):
+            raise InputError("The crossover shares must add up to 1 at most, and --crossover-low to --crossover-high.")
+        self.problem, self.settings, self.seed = problem, settings, settings.seed or 0
+        self.cells, self.rates, self.recipe = cell_rates(settings), mutation_rates(settings), recipe_for(settings)
+        limit = max_weights_for(problem, settings)
+        if start is not None and settings.max_weights is None:
+            limit = max(limit, start.weights)
+        if start is not None and start.weights > limit:
+            start = without_weakest(start, start.weights - limit)
+        # An average is worth having only while each of its members has room to be a good network.
+        room = max(400, 40 * problem.outputs) if start is None else max(400, start.weights)
+        averages = settings.ensemble and settings.stable and not (start is not None and feeds_back(start))
+        self.members = min(max(limit // room, 1), settings.islands) if averages else 1
+        self.max_weights, self.start = limit // self.members, start
+        self.state = State([[] for _ in range(settings.islands)], start)
+
+    def warm_up(self) -> None:
+        compile_kernels(self.problem.loss)
+
+    def ask(self, spent: float) -> Job | Idle:
+        state = self.state
+        if state.finishing is None:
+            late = state.told and spent >= 1 - min(
+                0.3, spent * FINISH_COST * self.members * state.recent_cost / state.cost
+            )
+            if not (late or state.asked == self.settings.candidates or self._stalled()):
+                state.asked += 1
+                return self._breed(state.asked - 1)
+            if state.told < state.asked and not late:
+                return Idle.WAIT
+            state.finishing = self._finishes()
+            state.winners = {job.id: job.members[0].genome for job in state.finishing}
+        return state.finishing.pop(0) if state.finishing else Idle.DONE
+
+    def tell(self, job: Train | Finish, result: Any) -> Candidate | None:
+        state = self.state
+        if isinstance(job, Finish):
+            state.winners[job.id] = result
+            return None
+        child, trained = job.children[result[0]], result[1]
+        if trained.score is None and trained.stopped:
+            return None
+        state.told, state.cost = state.told + 1, state.cost + trained.cost + 1
+        state.recent_cost += (trained.cost - state.recent_cost) / min(state.told, 16)
+        if self.settings.extinction and state.told % self.settings.extinction == 0:
+            extinguish(state.islands)
+        if trained.score is None:
+            return candidate_line(job, child, trained, "diverged")
+        # Training changes no gene's reach, so the trained genome need not work it out again.
+        trained.genome.__dict__.update({k: v for k, v in child.genome.__dict__.items() if k != "weight_moments"})
+        member = Member(job.id, trained.genome, job.recipe if job.recipe.rounds else self.recipe, *trained.score)
+        status = admit(state.islands[job.island], self.settings.island_size, member)
+        if job.parent_fitness is not None and self.settings.adapt_rates:
+            credit(state.credits, child, (member.fitness < job.parent_fitness) * state.recent_cost / (trained.cost + 1))
+        self._note_progress(member)
+        return candidate_line(job, child, trained, status)
+
+    def best(self) -> Network | None:
+        genomes = list(self.state.winners.values()) or [island[0].genome for island in self._winning_islands()]
+        return averaged(genomes) if genomes else self.start
+
+    def best_error(self) -> float | None:
+        return member.error if (member := champion(self.state.islands)) else None
+
+    def best_by_size(self) -> list[Member]:
+        """The genomes that no smaller one beats, smallest first."""
+        front: list[Member] = []
+        for _, member in sorted(self.state.sizes.items()):
+            if not front or member.fitness < front[-1].fitness:
+                front.append(member)
+        return front
+
+    def _breed(self, number: int) -> Train:
+        state, settings, rng = self.state, self.settings, random_stream(self.seed, number)
+        home = number % len(state.islands)
+        if state.first is None:
+            state.first = first_genome(self.problem, self.max_weights, None if settings.gentle else rng)
+        if number == 0:
+            # An earlier model enters as it is, and so does ridge regression, which training need not improve on.
+            untrained = self.start is not None or (settings.gentle and settings.candidates != 1)
+            recipe = msgspec.structs.replace(self.recipe, rounds=0) if untrained else self.recipe
+            return Train(number, self.seed, (Child(state.first, "transfer" if self.start else "first"),), recipe)
+        genes = Genes(
+            rng, number, adapted(self.cells, state.credits), settings.gentle, settings.stable, self.max_weights
+        )
+        breeder = Breeder(settings, genes, adapted(self.rates, state.credits))
+        if state.islands[home]:
+            full = all(len(island) >= settings.island_size for island in state.islands)
+            way, parents = breeder.parents(state.islands, home, full)
+        else:
+            extinct = settings.extinction and state.told >= settings.extinction
+            way, parents = "mutation", [best] if extinct and (best := champion(state.islands)) else []
+        child = breeder.crossed(way, parents[0].genome, parents[1].genome) if len(parents) > 1 else None
+        if child is None:
+            parents, count = parents[:1], 1 if settings.screen == "none" else SCREENED
+            children = tuple(breeder.mutated(parents[0].genome if parents else state.first) for _ in range(count))
+        recipe = parents[0].recipe if parents else self.recipe
+        return Train(
+            number,
+            self.seed,
+            children if child is None else (child,),
+            mutated_recipe(recipe, rng) if settings.evolve_training else recipe,
+            home,
+            tuple(parent.id for parent in parents),
+            parents[0].fitness if parents else None,
+            settings.screen,
+        )
+
+    def _note_progress(self, member: Member) -> None:
+        state, size = self.state, int(2 * math.log2(member.genome.weights))
+        if size not in state.sizes or member.fitness < state.sizes[size].fitness:
+            state.sizes[size] = member
+        bests = [island[0].fitness for island in self._winning_islands()]
+        if (
+            state.last_gain is None
+            or sum(bests) / len(bests) < state.last_gain[1] * (1 - SMALL_GAIN)
+            or not all(state.islands)
+        ):
+            state.last_gain = state.told, sum(bests) / len(bests)
+
+    def _stalled(self) -> bool:
+        state, settings = self.state, self.settings
+        if not settings.stall or state.last_gain is None or settings.candidates is not None:
+            return False
+        return state.told - state.last_gain[0] > max(settings.stall * state.told, 10 * len(state.islands))
+
+    def _winning_islands(self) -> list[list[Member]]:
+        return sorted(filter(None, self.state.islands), key=lambda island: island[0].fitness)[: self.members]
+
+    def _finishes(self) -> list[Finish]:
+        groups = [tuple(island) for island in self._winning_islands()]
+        if self.members == 1 and groups:
+            everyone = sorted((member for island in self.state.islands for member in island), key=lambda m: m.fitness)
+            enough = [m for m in self.best_by_size() if m.fitness <= everyone[0].fitness * (1 + SMALL_GAIN)]
+            groups = [(*enough[: self.settings.prune], *everyone)]
+        prune, refit = self.settings.prune, self.settings.refit
+        return [Finish(self.state.asked + i, self.seed, group, prune, refit) for i, group in enumerate(groups)]

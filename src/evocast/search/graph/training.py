@@ -1,0 +1,141 @@
+"""Training one genome on a worker."""
+
+import math
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from evocast.data.split import Examples, Role, Span
+from evocast.kernels.graph.packs import Packs, pack
+from evocast.kernels.graph.training import Trainer
+from evocast.kernels.optimiser import Pace
+from evocast.networks.genome import Genome, blank
+from evocast.search.contract import Timer
+from evocast.search.problem import Problem, Score
+from evocast.settings import Settings
+
+ROUND_STEPS = 150
+"""The least optimiser steps between looks at the validation rows, unless whole epochs are asked for."""
+ROUNDS = 4
+REFIT_ROUNDS = 2
+PATIENCE = 60
+"""Rounds without a new best after which a long training ends."""
+LEAST_NORM = 0.05
+
+
+class Recipe(msgspec.Struct, frozen=True):
+    """How a genome is trained."""
+
+    rate: float
+    decay: float
+    rounds: int
+    whole_epochs: bool
+    """Whether a round is exactly one pass over the training rows."""
+    averaging: bool
+
+
+class Trained(NamedTuple):
+    genome: Genome
+    score: Score | None
+    """None if it diverged, or was stopped before its first score."""
+    cost: float
+    stopped: bool = False
+
+
+def recipe_for(settings: Settings) -> Recipe:
+    rounds, whole = settings.epochs or ROUNDS, settings.epochs is not None
+    return Recipe(settings.learning_rate, settings.weight_decay, rounds, whole, settings.averaging)
+
+
+def packs_of(problem: Problem, role: Role) -> Packs:
+    def make() -> Packs:
+        spans = [stretch.spans for stretch in problem.stretches for _ in range(problem.preparation.copies)]
+        return pack(problem.examples, spans, problem.steps, role)
+
+    return problem.once(("packs", role), make)
+
+
+def compile_kernels(loss: str) -> None:
+    """Call each kernel once, on next to nothing."""
+    rows = Examples(
+        np.zeros((2, 1), np.float32), np.zeros((2, 1)), np.zeros((2, 1)), np.ones((1, 1)), (Span(0, 2, Role.TRAINING),)
+    )
+    Trainer(blank(1, 1), loss).sweep(
+        pack(lambda: [rows], [rows.spans], np.ones(1, np.int64), Role.TRAINING), np.arange(1)
+    )
+
+
+class Training:
+    """Rounds of training, each followed by a score on the validation rows. The best round's weights are kept."""
+
+    def __init__(
+        self, problem: Problem, genome: Genome, recipe: Recipe, rng: np.random.Generator, timer: Timer
+    ) -> None:
+        self.recipe, self.rng, self.timer = recipe, rng, timer
+        self.training, self.validation = packs_of(problem, Role.TRAINING), packs_of(problem, Role.VALIDATION)
+        self.trainer = Trainer(genome, problem.loss)
+        self.pace = Pace(recipe.rate, recipe.decay, (1 - 1 / ROUND_STEPS) * recipe.averaging, LEAST_NORM)
+        self.best: Score | None = None
+        self.weights, self.values, self.stopped = self.trainer.adam.average.copy(), 0.0, False
+        self._outputs, self._queue = problem.outputs, np.zeros(0, np.int64)
+
+    def run(self, rounds: int) -> None:
+        idle = 0
+        for _ in range(rounds):
+            if (idle == PATIENCE and not self.recipe.whole_epochs) or not self.learn(self.training, self.next_packs()):
+                break
+            idle = 0 if self.judge() else idle + 1
+        if self.stopped and self.best is None and self.trainer.adam.steps[0] > ROUND_STEPS / 3:
+            self.judge()  # what one slow candidate has learnt is better than nothing
+
+    def next_packs(self) -> np.ndarray:
+        """The packs of one round, from an endless sequence of shuffled epochs."""
+        count, steps = len(self.training.scale), max(ROUND_STEPS, self.validation.first_block[-1])
+        wanted = count if self.recipe.whole_epochs else math.ceil(steps * count / self.training.first_block[-1])
+        if len(self._queue) < wanted:
+            epochs = np.tile(np.arange(count), (math.ceil(wanted / count), 1))
+            self._queue = np.append(self._queue, self.rng.permuted(epochs, axis=1))
+        chosen, self._queue = self._queue[:wanted], self._queue[wanted:]
+        return chosen
+
+    def learn(self, packs: Packs, chosen: np.ndarray) -> bool:
+        """False if the training diverged or the time is up."""
+        for batch in self.trainer.batches(packs, chosen):
+            if self.timer.over():
+                self.stopped = True
+                return False
+            loss, _, values = self.trainer.sweep(packs, batch, self.pace)
+            self.values += 3 * values
+            if not math.isfinite(loss):
+                return False
+        return True
+
+    def score(self) -> Score | None:
+        loss, in_units, values = self.trainer.sweep(self.validation, np.arange(len(self.validation.scale))).tolist()
+        self.values += values
+        return Score(loss / values, in_units / values) if values and math.isfinite(loss + in_units) else None
+
+    def judge(self) -> bool:
+        """Score the weights, and keep them if they are the best so far."""
+        if (score := self.score()) is None or (self.best is not None and score.fitness >= self.best.fitness):
+            return False
+        self.best, self.weights = score, self.trainer.adam.average.copy()
+        return True
+
+    def refitted(self) -> Genome | None:
+        """The genome after more training, with the validation packs dealt evenly among the training packs."""
+        ratio, turn = len(self.validation.scale) / len(self.training.scale), 0
+        for _ in range(REFIT_ROUNDS):
+            for chosen in self.next_packs()[:, None]:
+                extra = np.arange(int(turn * ratio), int((turn := turn + 1) * ratio)) % len(self.validation.scale)
+                if not (self.learn(self.validation, extra) and self.learn(self.training, chosen)):
+                    return None
+        return self.trainer.layout.genome_with(self.trainer.adam.average)
+
+    @property
+    def cost(self) -> float:
+        return self.values / self._outputs * len(self.weights)
+
+    def result(self) -> Trained:
+        return Trained(self.trainer.layout.genome_with(self.weights), self.best, self.cost, self.stopped)
