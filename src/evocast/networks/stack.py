@@ -95,8 +95,9 @@ class Stack(msgspec.Struct, frozen=True, eq=False, tag="stack"):
     def matrices(self) -> list[np.ndarray]:
         """Views of the parameters: a matrix for each LSTM layer, then one for the dense layer.
 
-        A layer's sums are [the outputs below it at this row, its own outputs at the row before, 1] @ matrix. They come
-        as [gate, unit], flattened, with the gates in the order of UNIT. The dense layer's are [top outputs, 1] @ matrix.
+        A layer's sums are [the outputs below it at this row, its own outputs at the row before, 1] @ matrix. They
+        come as [gate, unit], flattened, with the gates in the order of UNIT. The dense layer's sums are
+        [the top layer's outputs, 1] @ matrix.
         """
         shapes = self.architecture.shapes(self.inputs, self.outputs)
         pieces = np.split(self.parameters, np.cumsum([rows * columns for rows, columns in shapes])[:-1])
@@ -119,7 +120,7 @@ class Stack(msgspec.Struct, frozen=True, eq=False, tag="stack"):
 
 
 def untrained(architecture: Architecture, inputs: int, outputs: int, head: str, random: np.random.Generator) -> Stack:
-    """Glorot weights and a forget bias of 1. The dense layer is 0, so that training starts from the plainest forecast."""
+    """Glorot weights and a forget bias of 1. The dense layer is 0, so training starts from the plainest forecast."""
     parameters = np.zeros(architecture.weights(inputs, outputs), np.float32)
     stack = Stack(inputs, outputs, architecture.look_back, architecture.layers, head, parameters)
     for matrix, width in zip(stack.matrices(), stack.layers, strict=False):

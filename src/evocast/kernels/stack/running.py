@@ -7,17 +7,17 @@ from evocast.kernels.compiling import kernel
 from evocast.kernels.lanes import FLUSH_DENORMALS, float_mode, item
 from evocast.kernels.stack.layout import Layout
 from evocast.kernels.stack.passes import Rows, forward, head
-from evocast.networks.stack import Stack
+from evocast.networks.stack import Architecture, Stack
 
 BATCH = 24
 WORK_PER_CALL = 1e9
 """Multiply-adds in one call of a kernel: some hundredths of a second, so that a stop is soon heard."""
 
 
-def windows_per_call(stack: Stack) -> int:
-    """A unit's step takes as long as some 150 multiply-adds."""
-    cost = stack.architecture.cost(stack.inputs, stack.outputs) + 150 * stack.look_back * (sum(stack.layers) + 8)
-    return max(1, int(WORK_PER_CALL / (cost + 100 * stack.outputs)))
+def windows_per_call(architecture: Architecture, inputs: int, outputs: int) -> int:
+    """A unit's step, or an output, takes as long as some 150 multiply-adds."""
+    others = architecture.look_back * (sum(architecture.layers) + 8) + outputs
+    return max(1, int(WORK_PER_CALL / (architecture.cost(inputs, outputs) + 150 * others)))
 
 
 @kernel
@@ -58,7 +58,8 @@ class StackRunner:
     def __init__(self, stack: Stack, copies: int) -> None:
         fitting = limits.WINDOW_VALUES // stack.architecture.window_values(stack.inputs, stack.outputs)
         self._layout = Layout(stack, int(np.clip(fitting, 1, BATCH)), learns=False)
-        self._weights, self._rows_per_call = self._layout.weights(), max(1, windows_per_call(stack) // copies)
+        self._weights = self._layout.weights()
+        self._rows_per_call = max(1, windows_per_call(stack.architecture, stack.inputs, stack.outputs) // copies)
         self._past = np.zeros((copies, stack.look_back - 1, stack.inputs), np.float32)
 
     def reset(self) -> None:

@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from evocast.arithmetic import NUMPY
+from evocast.arithmetic import NUMPY, Formula
 from evocast.kernels.compiling import kernel
 from evocast.kernels.formulas import lowered
 from evocast.kernels.lanes import (
@@ -40,7 +40,9 @@ GRID = 256
 _ROUNDER = 1.5 * 2**23
 """Added to a small float32, this leaves the nearest integer in its low bits."""
 _INTEGERS = ir.VectorType(I32, PANEL)
-_unit = lowered(UNIT)
+# The unit in two halves, each a loop of its own: the processor overlaps short chains of operations better.
+(_I, _F, _G, _O, _C), (_OUTPUT, _NEXT_C) = UNIT.arguments, UNIT.results
+_cell, _output = lowered(Formula((_I, _F, _G, _C), (_NEXT_C,))), lowered(Formula((_O, _NEXT_C), (_OUTPUT,)))
 
 
 @intrinsic
@@ -78,10 +80,11 @@ def _top_outputs(
 ) -> None:
     """Fill `top` [unit, window]. A panel of windows begins at each of `starts`, a column of `projected`."""
     mode, (pairs, sums, cells, outputs) = float_mode(FLUSH_DENORMALS), scratch
-    step, rounder, stride = splat(1 / (gain * GRID), PANEL), splat(_ROUNDER, PANEL), projected.shape[1]
+    scale, step, rounder = splat(gain, PANEL), splat(1 / (gain * GRID), PANEL), splat(_ROUNDER, PANEL)
+    stride = projected.shape[1]
     for panel in range(len(starts)):
         for t in range(look_back):
-            weight = below = own = bias = first = 0
+            weight = below = own = bias = 0
             for layer in range(len(widths)):
                 width = item(widths, layer)
                 end = own + (width + 1) // 2
@@ -91,7 +94,7 @@ def _top_outputs(
                     tile(TILE, 2, left, right, result, (0, TILE - 1, 0), (end if t else own) - below, False)
                     weight += TILE * (end - below)
                 for unit in range(width):
-                    at, cell = GATES * unit * PANEL, (first + unit) * PANEL
+                    at, cell = GATES * unit * PANEL, (2 * own + unit) * PANEL
                     if layer:
                         i, f = splat(item(biases, bias), PANEL), splat(item(biases, bias + 1), PANEL)
                         g, o = splat(item(biases, bias + 2), PANEL), splat(item(biases, bias + 3), PANEL)
@@ -101,19 +104,17 @@ def _top_outputs(
                         i, f = load(projected, column, PANEL), load(projected, column + stride, PANEL)
                         g, o = load(projected, column + 2 * stride, PANEL), load(projected, column + 3 * stride, PANEL)
                     i, f = i + step * _load_integers(sums, at), f + step * _load_integers(sums, at + PANEL)
-                    g, o = (
-                        g + step * _load_integers(sums, at + 2 * PANEL),
-                        o + step * _load_integers(sums, at + 3 * PANEL),
-                    )
-                    h, c = _unit(i, f, g, o, load(cells, cell, PANEL) if t else splat(0, PANEL))
-                    store(cells, cell, c)
-                    store(outputs, unit * PANEL, h)
-                store(outputs, width * PANEL, splat(0, PANEL))
-                for pair in range(end - own):
-                    low = load(outputs, 2 * pair * PANEL, PANEL) * splat(gain, PANEL) + rounder
-                    high = load(outputs, (2 * pair + 1) * PANEL, PANEL) * splat(gain, PANEL) + rounder
-                    _store_pairs(pairs, (own + pair) * PANEL, low, high)
-                below, own, first = own, end, first + width
+                    g += step * _load_integers(sums, at + 2 * PANEL)
+                    store(outputs, unit * PANEL, o + step * _load_integers(sums, at + 3 * PANEL))
+                    store(cells, cell, _cell(i, f, g, load(cells, cell, PANEL) if t else splat(0, PANEL))[0])
+                for pair in range(own, end):  # an odd layer's spare unit has a cell state of 0, and so an output of 0
+                    at, cell = 2 * (pair - own) * PANEL, 2 * pair * PANEL
+                    low = _output(load(outputs, at, PANEL), load(cells, cell, PANEL))[0]
+                    high = _output(load(outputs, at + PANEL, PANEL), load(cells, cell + PANEL, PANEL))[0]
+                    store(outputs, at, low)
+                    store(outputs, at + PANEL, high)
+                    _store_pairs(pairs, pair * PANEL, low * scale + rounder, high * scale + rounder)
+                below, own = own, end
         for unit in range(len(top)):
             store(top, unit * top.shape[1] + panel * PANEL, load(outputs, unit * PANEL, PANEL))
     float_mode(mode)
@@ -121,7 +122,7 @@ def _top_outputs(
 
 @cache
 def _quantiles() -> np.ndarray:
-    """The standard normal distribution as 2¹⁶ equally likely multiples of 1/GRID. Looking one up is the quickest draw."""
+    """The standard normal distribution as 2¹⁶ equally likely multiples of 1/GRID: a look-up is a quick draw."""
     from scipy.special import ndtri
 
     return np.rint(GRID * ndtri((np.arange(2**16) + 0.5) / 2**16)).astype(np.int16)
@@ -141,7 +142,8 @@ class Batch(NamedTuple):
 def batch(rows: Rows, origins: np.ndarray, first: np.ndarray, look_back: int) -> Batch:
     """The windows at these rising origins. Each sees zeros before its row in `first`."""
     breaks = np.flatnonzero((np.diff(origins) != 1) | (np.diff(first) != 0)) + 1
-    pieces, starts, lanes, used = [], [], [], 0
+    starts: list[int] = []
+    pieces, lanes, used = [], [], 0
     for begin, end in pairwise([0, *breaks.tolist(), len(origins)]):
         span = np.arange(origins[begin] - look_back + 1, origins[end - 1] + 1)
         pieces.append(rows.features[np.maximum(span, 0)] * (span >= first[begin])[:, None])
@@ -179,10 +181,10 @@ class Sampler:
         # A sum may reach 8 deviations before it overflows, even with every source at ±1.
         self._gain = float(min(2**15 - 1, 2**31 / GRID / (8 * np.sqrt(2 * self._sources.max()))))
         integers = (aligned(size, PANEL).view(np.int32) for size in (pairs.sum(), TILE * self._tiles.max()))
-        self._scratch = *integers, aligned(widths.sum(), PANEL), aligned(widths.max() + 1, PANEL)
+        self._scratch = *integers, aligned(2 * pairs.sum(), PANEL), aligned(widths.max() + 1, PANEL)
 
     def draw(self, random: np.random.Generator) -> Draw:
-        """Every weight from N(0, 1). A linear head has no bounds, so its layer is scaled to keep width from mattering."""
+        """Every weight from N(0, 1). A linear head has no bounds, so its layer is scaled to be alike at any width."""
         inner, entry, dense, size = self._ends
         drawn = _quantiles().take(random.bit_generator.random_raw(-(-size // 4)).view(np.uint16)[:size], mode="wrap")
         floats = drawn[inner:] * np.float32(1 / GRID)

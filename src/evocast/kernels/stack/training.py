@@ -52,7 +52,7 @@ def _learn(
                 for output in range(outputs):
                     made, slope = head(kind, item(work, sums + output))
                     miss = made - item(lessons.wanted, lesson * outputs + output) if lesson >= 0 else np.float32(0)
-                    pull = np.float32((miss > 0) - (miss < 0)) if absolute else miss + miss
+                    pull = np.sign(miss) if absolute else miss + miss
                     work[np.uintp(sums + output)] = pull * slope * share if miss == miss else np.float32(0)
         for i in range(len(turn)):
             transposed[np.uintp(i)] = adam.weights[item(turn, i)]

@@ -1,0 +1,82 @@
+"""Ranking stacked LSTMs on some data without training them."""
+
+from __future__ import annotations
+
+import dataclasses
+import secrets
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from evocast.errors import InputError
+from evocast.settings import Settings, canonical, resolve
+from evocast.settings.option import flag
+
+if TYPE_CHECKING:
+    from evocast.search.problem import Problem
+
+OPTIONS = (
+    *("target", "input", "ignore", "known", "horizon", "time_column", "series_column", "date_order", "decimal"),
+    *("max_gap", "seed", "workers", "preset", "scaling", "learn_change", "derived", "calendar", "share"),
+    *("samples", "measure", "threshold", "truncation", "head"),
+)
+"""The options of `fit` that bear on a ranking."""
+SAMPLES_PER_TASK = 10
+
+
+def rank(data: Any, target: Any = None, architecture: str | Iterable[str] = (), **options: Any) -> list[dict[str, Any]]:
+    """Sample each architecture's error with random weights, on every row of the data.
+
+    An architecture is written as "20:50,50": a look-back of 20 and two layers of 50. Returns, in the order given, the
+    `architecture`, the `mean` and `sd` of its errors, and `log_p`, the natural logarithm of the chance of an error
+    below the threshold. The greater `log_p`, the better the architecture is expected to train.
+    """
+    from evocast.networks.stack import Architecture
+    from evocast.search.contract import Timer, random_stream
+    from evocast.search.stack.sampling import Errors, Method, moments
+    from evocast.search.stack.space import refuse_if_huge
+    from evocast.search.workers import threads
+
+    if unused := [name for name in map(canonical, options) if name not in (*OPTIONS, "config")]:
+        raise InputError(f"{flag(unused[0])} is an option of fit that has no bearing on a ranking.")
+    settings = resolve(options | {"target": target, "strategy": "stack", "sampled_rows": 0})
+    texts = architecture if isinstance(architecture, Iterable) and not isinstance(architecture, str) else [architecture]
+    if not (chosen := [Architecture.parse(str(text)) for text in texts]):
+        raise InputError("Name at least one --architecture, such as 20:50,50.")
+    method, problem = Method.of(settings), _on_every_row(data, settings)
+    longest = max(len(stretch.rows) for stretch in problem.stretches)
+    for each in chosen:
+        refuse_if_huge(each, problem.inputs, problem.outputs, 1, "Choose a smaller one.")
+        if each.look_back > longest:
+            raise InputError(f"The look-back of {each} is more than the longest unbroken stretch, of {longest:,} rows.")
+
+    seed, timer = secrets.randbelow(2**31) if settings.seed is None else settings.seed, Timer(0.0, None)
+
+    def sampled(each: Architecture, first: int) -> list[Any]:
+        # The stream is named by the architecture, so its figures depend neither on the others nor on the workers.
+        source, random = Errors(problem, each, method), random_stream(seed, first, each.look_back, *each.layers)
+        return [source.sample(random, timer.over) for _ in range(min(SAMPLES_PER_TASK, method.samples - first))]
+
+    with threads(settings.workers) as workers:
+        firsts = range(0, method.samples, SAMPLES_PER_TASK)
+        try:
+            tasks = [[workers.executor.submit(sampled, each, first) for first in firsts] for each in chosen]
+            figures = [moments([error for task in own for error in task.result()]) for own in tasks]
+        finally:
+            timer.stop()
+            workers.executor.shutdown(cancel_futures=True)
+    return [
+        {"architecture": str(each), "mean": mean, "sd": deviation, "log_p": method.log_p(mean, deviation)}
+        for each, (mean, deviation) in zip(chosen, figures, strict=True)
+    ]
+
+
+def _on_every_row(data: Any, settings: Settings) -> Problem:
+    from evocast.data.scaling import fit_preparation
+    from evocast.data.split import Role, Span
+    from evocast.runs.task import build_task
+    from evocast.search.problem import Problem
+
+    task = build_task(data, dataclasses.replace(settings, validation=(), test=(), holdout_share=0.0))
+    whole = [dataclasses.replace(each, spans=(Span(0, len(each.rows), Role.TRAINING),)) for each in task.stretches]
+    preparation = fit_preparation(whole, task.inputs, task.targets, task.problem.steps, settings)
+    return Problem(preparation, whole, task.problem.steps, settings.loss)

@@ -1,0 +1,1 @@
+"""Stack search: random sampling and the self-adapting (μ + λ) strategy."""

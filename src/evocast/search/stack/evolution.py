@@ -1,0 +1,100 @@
+"""The self-adapting (μ + λ) strategy over architectures. It minimises any fitness."""
+
+from collections.abc import Callable, Container, Sequence
+
+import msgspec
+import numpy as np
+
+from evocast.networks.stack import Architecture
+from evocast.search.stack.space import Space
+
+GROWTH, SHRINKAGE = 1.5, 4.0
+LEAST_CHANCE = 1e-6
+TRIES = 60
+
+
+class Member(msgspec.Struct, frozen=True, order=True):
+    """Members sort from the best, and the earlier of two equals first."""
+
+    fitness: float
+    id: int
+    architecture: Architecture
+
+
+class Rates(msgspec.Struct, frozen=True):
+    cell: float
+    layer: float
+    step: float
+
+    def times(self, factor: float, space: Space) -> "Rates":
+        cell, layer = (min(max(chance * factor, LEAST_CHANCE), 1.0) for chance in (self.cell, self.layer))
+        return Rates(cell, layer, min(max(self.step * factor, 1.0), float(max(space.width[1], space.look_back[1]))))
+
+
+def tournament(population: Sequence[Member], random: np.random.Generator) -> Member:
+    return min(population[i] for i in random.integers(len(population), size=2))
+
+
+def mutate_cells(parent: Architecture, rates: Rates, random: np.random.Generator) -> Architecture:
+    """The look-back and each width may move by up to the step, either way."""
+    genes = np.array([parent.look_back, *parent.layers])
+    moves = random.integers(1, int(rates.step) + 1, len(genes)) * random.choice([-1, 1], len(genes))
+    look_back, *layers = (genes + moves * (random.random(len(genes)) < rates.cell)).tolist()
+    return Architecture(look_back, tuple(layers))
+
+
+def mutate_layers(parent: Architecture, rates: Rates, space: Space, random: np.random.Generator) -> Architecture:
+    """One layer may be cloned or removed, unless that would break the bounds."""
+    layers, chosen, times = parent.layers, random.integers(len(parent.layers)), int(random.choice([0, 2]))
+    if random.random() < rates.layer and space.layers[0] <= len(layers) + times - 1 <= space.layers[1]:
+        layers = (*layers[:chosen], *[layers[chosen]] * times, *layers[chosen + 1 :])
+    return Architecture(parent.look_back, layers)
+
+
+def breed(
+    population: Sequence[Member],
+    rates: Rates,
+    space: Space,
+    taken: Container[Architecture],
+    random: np.random.Generator,
+) -> tuple[Architecture, Member | None] | None:
+    """A child and its parent, or a random architecture if there are no members yet.
+
+    It is bred again, ever more boldly, while it is among `taken`. None means that nothing new was found.
+    """
+    for _ in range(TRIES):
+        if population:
+            parent = tournament(population, random)
+            child = space.repaired(
+                mutate_layers(mutate_cells(parent.architecture, rates, random), rates, space, random)
+            )
+        else:
+            parent, child = None, space.draw(random)
+        if child not in taken:
+            return child, parent
+        rates = rates.times(GROWTH, space)
+    return None
+
+
+def mean_chance(population: Sequence[Member]) -> float:
+    """The log of the mean p, where fitness is −log p."""
+    return float(np.logaddexp.reduce([-member.fitness for member in population]) - np.log(len(population)))
+
+
+def mean_gain(population: Sequence[Member]) -> float:
+    return -float(np.mean([member.fitness for member in population]))
+
+
+def next_generation(
+    population: Sequence[Member],
+    offspring: Sequence[Member],
+    size: int,
+    rates: Rates,
+    space: Space,
+    quality: Callable[[Sequence[Member]], float],
+) -> tuple[list[Member], Rates]:
+    """The best of both survive. Mutation grows bolder if that raised the population's quality, or else more timid."""
+    survivors = sorted([*population, *offspring])[:size]
+    if population:
+        rates = rates.times(GROWTH if quality(survivors) > quality(population) else 1 / SHRINKAGE, space)
+    return survivors, rates

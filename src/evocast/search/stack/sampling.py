@@ -1,0 +1,103 @@
+"""MAE random sampling: how likely are random weights to give a small error?"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import msgspec
+import numpy as np
+
+from evocast.errors import InputError
+from evocast.kernels.stack.products import PANEL
+from evocast.kernels.stack.running import windows_per_call
+from evocast.kernels.stack.sampling import Sampler, batch
+from evocast.model.metrics import losses
+from evocast.networks.stack import Architecture
+from evocast.search.problem import VALUES_AT_ONCE, Problem
+from evocast.search.stack.windows import spread, table_of
+from evocast.settings import Settings
+
+LEAST_DEVIATION = 1e-9
+"""Stands in for a deviation of 0, so that log p is finite and still falls as the mean rises."""
+LEAP = 2.0
+"""Standard errors by which a candidate is given the benefit of the doubt."""
+
+
+class Method(msgspec.Struct, frozen=True):
+    samples: int
+    measure: str
+    threshold: float
+    truncation: tuple[float, float] | None
+    rows: int
+    head: str
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Method":
+        low, high = settings.truncation or (0.0, math.inf)
+        if not low < settings.threshold < high:
+            raise InputError(f"--threshold {settings.threshold:g} must lie inside --truncation {low:g},{high:g}.")
+        named = (getattr(settings, name) for name in ("samples", "measure", "threshold", "truncation"))
+        return cls(*named, settings.sampled_rows, settings.head)  # type: ignore[call-arg]
+
+    def log_p(self, mean: float, deviation: float) -> float:
+        """The log of the chance of an error below the threshold, for a truncated normal distribution."""
+        low, high = self.truncation or (0.0, math.inf)
+        deviation = max(deviation, LEAST_DEVIATION)
+        below, within = (_log_mass((low - mean) / deviation, (end - low) / deviation) for end in (self.threshold, high))
+        return min(below - within, 0.0)
+
+    def hope(self, errors: list[float]) -> float:
+        """A log p that all the samples are unlikely to beat, given these first ones."""
+        mean, deviation = moments(errors)
+        doubt = LEAP / math.sqrt(len(errors))
+        return self.log_p(mean - doubt * deviation, deviation * (1 + doubt / math.sqrt(2)))
+
+
+def moments(errors: list[float]) -> tuple[float, float]:
+    return float(np.mean(errors)), float(np.std(errors))
+
+
+def _log_mass(start: float, width: float) -> float:
+    """log(Φ(start + width) − Φ(start)), in either tail and for any width."""
+    from scipy.special import log_ndtr
+
+    middle = start + width / 2
+    if width * (1 + abs(middle)) < 1e-5:
+        return math.log(width) - middle**2 / 2 - math.log(2 * math.pi) / 2
+    lower, upper = log_ndtr([start, start + width] if start < 0 else [-start - width, -start])
+    return float(upper + math.log(max(-math.expm1(lower - upper), 1e-300)))
+
+
+class Errors:
+    """The errors of one architecture on the training rows, each with fresh weights.
+
+    `measure` gives the error of each miss. The rows scored are the same for every look-back, and no window reaches out
+    of its span of training rows.
+    """
+
+    def __init__(self, problem: Problem, architecture: Architecture, method: Method) -> None:
+        table, sizes = table_of(problem), (problem.inputs, problem.outputs)
+        origins, (wanted, _), span_starts, _ = table.training
+        inside = np.flatnonzero(origins >= span_starts)
+        chosen = inside[spread(len(inside), method.rows or len(inside))]
+        fitting = VALUES_AT_ONCE // (4 * max(architecture.layers) + sum(sizes))
+        size = max(1, min(windows_per_call(architecture, *sizes), fitting) // PANEL) * PANEL
+        pieces = [chosen[first : first + size] for first in range(0, len(chosen), size)]
+        self._batches = [
+            (batch(table.rows, origins[some], span_starts[some], architecture.look_back), wanted[some])
+            for some in pieces
+        ]
+        self._count = max(1, sum(np.count_nonzero(~np.isnan(goals)) for _, goals in self._batches))
+        self._sampler = Sampler(architecture, *sizes, method.head)
+        self.measure: Callable[[np.ndarray], np.ndarray] = partial(losses, loss=method.measure)
+        self.cost = float(len(chosen) * architecture.cost(*sizes))
+        """Multiply-adds in one sample."""
+
+    def sample(self, random: np.random.Generator, stop: Callable[[], bool]) -> float | None:
+        """None if it was stopped."""
+        draw, total = self._sampler.draw(random), 0.0
+        for windows, wanted in self._batches:
+            if stop():
+                return None
+            total += float(np.nansum(self.measure(self._sampler.outputs(draw, windows) - wanted), dtype=np.float64))
+        return total / self._count

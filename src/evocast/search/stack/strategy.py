@@ -1,0 +1,227 @@
+"""Stack search as ask and tell: an opening stack, generations of candidates, then the finalists' training."""
+
+import math
+from typing import Any, ClassVar
+
+import msgspec
+import numpy as np
+
+from evocast.data.split import Role, Span, Stretch
+from evocast.errors import InputError
+from evocast.model.networks import Network
+from evocast.networks.stack import Architecture, Stack
+from evocast.search.candidate import Candidate
+from evocast.search.contract import Idle, Timer, random_stream
+from evocast.search.problem import Problem, Score
+from evocast.search.stack.evolution import Member, Rates, breed, mean_chance, mean_gain, next_generation
+from evocast.search.stack.jobs import Sample, Sampled, Train
+from evocast.search.stack.sampling import Method
+from evocast.search.stack.space import space_for
+from evocast.search.stack.training import Course, Trained
+from evocast.settings import Settings
+
+# Shares of the time at which each stage ends. The rest is for the last validation.
+OPENING_END, SEARCH_END, PAPER_SEARCH_END, FINAL_END = 0.12, 0.25, 0.6, 0.96
+PAPER_CANDIDATES = 100
+OPENING = Architecture(8, (16,))
+DROPOUTS = (0.0, 0.2)
+VALIDATION_COST = 1e8
+"""Multiply-adds that one validation may take for each second of the budget."""
+BREEDING = 1
+"""Keeps the stream that breeds a candidate apart from the one that judges it."""
+
+
+class Winner(msgspec.Struct, frozen=True):
+    stack: Stack
+    score: Score | None
+    stand_in: bool
+    """Whether any finalist replaces it."""
+
+    @property
+    def rank(self) -> tuple[bool, bool, float]:
+        return self.score is None, self.stand_in, self.score.fitness if self.score else 0.0
+
+
+class StackState(msgspec.Struct):
+    rates: Rates
+    jobs: int = 0
+    """How many have been planned, and so the next one's id."""
+    candidates: int = 0
+    planned: list[Sample | Train] = []
+    awaited: int = 0
+    """Candidates handed out and not yet told."""
+    population: list[Member] = []
+    offspring: list[Member] = []
+    judged: list[Member] = []
+    searching: bool = True
+    search_end: float = 1.0
+    winner: Winner | None = None
+
+
+class StackSearch:
+    State: ClassVar[Any] = StackState
+    Jobs: ClassVar[Any] = Sample | Train
+
+    def __init__(self, problem: Problem, settings: Settings, start: Network | None) -> None:
+        if start is not None and not isinstance(start, Stack):
+            raise InputError("--from names a graph, and --strategy stack starts only from a stack. Leave one out.")
+        if start is not None and start.weights > (settings.max_weights or math.inf):
+            raise InputError(f"The --from model has {start.weights:,} weights, which is above --max-weights.")
+        self.problem, self.settings, self.start, self.seed = problem, settings, start, settings.seed or 0
+        self.space, self.method = space_for(problem, settings), Method.of(settings)
+        self.most_candidates = settings.candidates or (PAPER_CANDIDATES if settings.preset == "paper" else math.inf)
+        self.opening = start.architecture if start else self.space.repaired(OPENING)
+        self.state = StackState(Rates(settings.cell_mutation, settings.layer_mutation, float(settings.max_step)))
+
+    def warm_up(self) -> None:
+        problem, tiny, timer = self.problem, Architecture(1, (1,)), Timer(0.0, None)
+        rows, actual = np.zeros((8, problem.stretches[0].rows.shape[1])), np.zeros((8, len(problem.preparation.centre)))
+        stretch = Stretch(rows, actual, (Span(0, 4, Role.TRAINING), Span(4, 8, Role.VALIDATION)))
+        problem = Problem(problem.preparation, [stretch], problem.steps, problem.loss)
+        Sample(0, 0, tiny, None, 1.0, msgspec.structs.replace(self.method, samples=1), None).run(problem, timer)
+        Train(0, 0, tiny, None, 1.0, "opening", "linear", self._course(1, 0.0)).run(problem, timer)
+
+    def ask(self, spent: float) -> Sample | Train | Idle:
+        state = self.state
+        if not state.jobs:
+            self._plan_opening(spent)
+        if state.searching and spent >= state.search_end:
+            state.planned = [job for job in state.planned if not _is_candidate(job)]
+        if state.searching and not state.planned and not state.awaited:
+            self._end_generation()
+            if spent < state.search_end:
+                self._plan_generation()
+            if not state.planned:
+                self._plan_finals(spent)
+        if not state.planned:
+            return Idle.WAIT if state.searching else Idle.DONE
+        state.awaited += _is_candidate(state.planned[0])
+        return state.planned.pop(0)
+
+    def tell(self, job: Sample | Train, result: Sampled | Trained | None) -> Candidate | None:
+        state = self.state
+        state.awaited -= _is_candidate(job)
+        if isinstance(job, Train) and isinstance(result, Trained) and result.stack is not None:
+            stand_in = not (self.settings.rivals or job.purpose == "final" or job.start)
+            rival = Winner(result.stack, result.score, stand_in)
+            state.winner = rival if state.winner is None or rival.rank < state.winner.rank else state.winner
+        if result is None or not _is_candidate(job):
+            return None
+        line = Candidate(
+            job.id, "initial" if job.parent is None else "mutation", "" if job.parent is None else str(job.parent)
+        )
+        line.weights, line.network = (
+            job.architecture.weights(self.space.inputs, self.space.outputs),
+            str(job.architecture),
+        )
+        line.cost = result.cost
+        if isinstance(result, Sampled):
+            line.fitness, line.log_p = -result.log_p, result.log_p
+        elif result.score is not None:
+            line.fitness, line.error = result.score
+        if line.fitness is None:
+            line.status = "diverged"
+        else:
+            state.offspring.append(Member(line.fitness, job.id, job.architecture))
+            line.status = "kept" if (worst := self._worst()) is None or line.fitness < worst else "rejected"
+        return line
+
+    def best(self) -> Stack | None:
+        return self.state.winner.stack if self.state.winner else self.start
+
+    def best_error(self) -> float | None:
+        winner = self.state.winner
+        return winner.score.error if winner and winner.score else None
+
+    def _worst(self) -> float | None:
+        """The fitness that a child must beat to have a chance of surviving."""
+        population = self.state.population
+        return population[-1].fitness if len(population) >= self.settings.population else None
+
+    def _plan_opening(self, spent: float) -> None:
+        left, windows = 1 - spent, min(20 * self.problem.rows(Role.TRAINING), 100_000)
+        self.state.search_end = spent + left * (PAPER_SEARCH_END if self.settings.preset == "paper" else SEARCH_END)
+        self._plan_training(self.opening, None, spent + left * OPENING_END, "opening", windows, 0.0, self.start)
+
+    def _end_generation(self) -> None:
+        state, quality = self.state, mean_chance if self.settings.heuristic == "sampling" else mean_gain
+        state.population, state.rates = next_generation(
+            state.population, state.offspring, self.settings.population, state.rates, self.space, quality
+        )
+        state.judged += sorted(state.offspring)
+        state.offspring = []
+
+    def _plan_generation(self) -> None:
+        state, settings = self.state, self.settings
+        taken = {member.architecture for member in state.judged if settings.novel}
+        bar = -worst if settings.racing and (worst := self._worst()) is not None else None
+        size = settings.offspring if state.population else settings.population
+        for _ in range(int(min(size, self.most_candidates - state.candidates))):
+            random = random_stream(self.seed, state.jobs, BREEDING)
+            if (bred := breed(state.population, state.rates, self.space, taken, random)) is None:
+                return
+            child, parent = bred[0], bred[1].id if bred[1] else None
+            state.candidates += 1
+            if settings.novel:
+                taken.add(child)
+            if settings.heuristic == "sampling":
+                self._plan(Sample(state.jobs, self.seed, child, parent, state.search_end, self.method, bar))
+            else:
+                rows = self.problem.rows(Role.TRAINING)
+                windows = (settings.epochs or 1) * rows
+                if settings.epochs is None and settings.fit_space:
+                    windows = int(np.clip(rows, 3_000, 15_000))
+                self._plan_training(child, parent, state.search_end, "candidate", windows, DROPOUTS[-1])
+
+    def _plan_finals(self, spent: float) -> None:
+        """The finalists share the time that is left, as many at once as there are workers."""
+        state, settings, rows = self.state, self.settings, self.problem.rows(Role.TRAINING)
+        state.searching = False
+        ranked = list(dict.fromkeys(member.architecture for member in sorted(state.judged))) or [self.opening]
+        finalists: list[tuple[Architecture, Stack | None]] = [(each, None) for each in ranked[: settings.finalists]]
+        if self.start is not None:
+            finalists.insert(0, (self.start.architecture, self.start))
+        usual = 1_000 * rows if settings.time else min(200 * rows, 2_000_000)
+        windows, workers = settings.final_epochs * rows if settings.final_epochs else usual, settings.workers or 1
+        waves = -(-len(finalists) // workers)
+        for place, (architecture, start) in enumerate(finalists):
+            until = spent + (FINAL_END - spent) * (place // workers + 1) / waves
+            self._plan_training(architecture, None, until, "final", windows, DROPOUTS[place % len(DROPOUTS)], start)
+
+    def _plan_training(
+        self,
+        architecture: Architecture,
+        parent: int | None,
+        until: float,
+        purpose: str,
+        windows: int,
+        dropout: float,
+        start: Stack | None = None,
+    ) -> None:
+        course, head = self._course(windows, dropout), self.settings.head
+        self._plan(Train(self.state.jobs, self.seed, architecture, parent, until, purpose, head, course, start))
+
+    def _plan(self, job: Sample | Train) -> None:
+        self.state.planned.append(job)
+        self.state.jobs += 1
+
+    def _course(self, windows: int, dropout: float) -> Course:
+        settings, space = self.settings, self.space
+        largest = Architecture(space.look_back[1], (space.width[1],) * space.layers[1])
+        cost = min(space.cost, largest.cost(space.inputs, space.outputs))
+        return Course(
+            windows=windows,
+            validated=int(np.clip(VALIDATION_COST * settings.time / cost, 256, 20_000)) if settings.time else 20_000,
+            batch=settings.batch_size,
+            rate=settings.learning_rate,
+            decay=settings.weight_decay,
+            averaging=settings.averaging,
+            dropout=dropout if settings.dropout is None else settings.dropout,
+            patience=settings.patience,
+            anneal=settings.anneal,
+            inner_steps=settings.inner_steps,
+        )
+
+
+def _is_candidate(job: Sample | Train) -> bool:
+    return isinstance(job, Sample) or job.purpose == "candidate"
