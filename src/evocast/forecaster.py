@@ -8,12 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from evocast.errors import InputError
-from evocast.runs.folder import CHECKPOINT, MODEL, Checkpoint, RunFolder, first_checkpoint
+from evocast.runs import progress
+from evocast.runs.folder import CHECKPOINT, MODEL, REPORT, Checkpoint, RunFolder, first_checkpoint
+from evocast.runs.stopping import Stopped, Stops
+from evocast.search.workers import Workers, workers_for
 from evocast.settings import FIELDS, Settings, canonical, resolve
 
 if TYPE_CHECKING:
     from evocast.data.series import Dataset
     from evocast.model.model import Model
+    from evocast.model.stream import Stream
     from evocast.runs.conclusion import Summary
     from evocast.search.candidate import Candidate
 
@@ -59,36 +63,36 @@ class Forecaster:
         return "_model" in self.__dict__
 
     def fit(self, data: Any) -> Self:
-        """Search for a model. On Ctrl-C the best so far is kept, and saved if there is an `out`, before it is raised."""
+        """Search for a model. On Ctrl-C the best so far is kept, and saved if there is an `out`, and then it raises."""
         began, settings = time.time(), resolve(self.get_params())
-        if settings.out is None:
-            return self._run(data, settings, began)
-        folder = RunFolder(Path(settings.out))
-        with folder.locked():
-            if not settings.overwrite:
-                folder.refuse_to_overwrite()
-            # Before anything slow, so that the run can be resumed however early it is killed.
-            with folder.provisional(first_checkpoint(data, settings)):
-                return self._run(data, settings, began, folder)
+        with workers_for(settings.cluster, settings.workers) as workers:
+            if settings.out is None:
+                return self._run(data, settings, workers, began)
+            folder = RunFolder(Path(settings.out))
+            with folder.locked():
+                if not settings.overwrite:
+                    folder.refuse_to_overwrite()
+                # Before anything slow, so that the run can be resumed however early it is killed.
+                with folder.provisional(first_checkpoint(data, settings)):
+                    return self._run(data, settings, workers, began, folder)
 
     def _run(
         self,
         data: Any,
         settings: Settings,
+        workers: Workers,
         began: float,
         folder: RunFolder | None = None,
         resumed: tuple[Checkpoint, list[Candidate]] | None = None,
     ) -> Self:
-        from evocast.runs import progress
-        from evocast.runs.stopping import Stopped, Stops
-
         with Stops() as stops, progress.shown(settings.progress) as watch:
+            from evocast.report import write_report
             from evocast.runs.run import Run
-            from evocast.search.workers import threads
 
-            with threads(settings.workers) as workers:
-                result = Run(data, settings, workers, began, stops, folder, resumed, watch).go()
+            result = Run(data, settings, workers, began, stops, folder, resumed, watch).go()
             self._model, self.summary_, self.history_ = result.model, result.summary, result.history
+            if folder is not None:
+                write_report(result, folder.path / REPORT)
             if result.summary.ended == "interrupted":
                 raise Stopped(stops.number or 0, result.summary)
             if folder is not None:
@@ -128,6 +132,29 @@ class Forecaster:
         lines = tables.evaluate(self.model_, rows, level, since).lines(by)
         return as_kind(pl.DataFrame(lines, infer_schema_length=None), rows.kind)
 
+    def stream(self, level: float | None = None) -> Stream:
+        """A fresh state, whose `step(row)` takes one row and gives the next forecasts."""
+        from evocast.model.stream import Stream
+
+        return Stream(self.model_, level)
+
+    def export(self, path: str | os.PathLike[str], format: str | None = None, **options: Any) -> None:
+        """Write the model as "onnx", "c", "dot" or "svg", with the options of `evocast export`."""
+        from evocast.export import export
+
+        export(self.model_, Path(path), format, **options)
+
+    def plot(self, data: Any = None, level: float | None = 90) -> Any:
+        """Forecast against actual on this data or, without any, the search over time."""
+        from evocast.report.notebook import plot
+
+        return plot(self.model_, getattr(self, "history_", None), None if data is None else self.read(data), level)
+
+    def _repr_html_(self) -> str | None:
+        from evocast.report.notebook import summary_html
+
+        return summary_html(self.model_, getattr(self, "summary_", None)) if self.__sklearn_is_fitted__() else None
+
     def read(self, data: Any, date_order: str | None = None, decimal: str | None = None) -> Dataset:
         """Data as the model reads it, with the clock and layout that `fit` found. Any method takes the result."""
         from evocast.data.reading import read
@@ -157,24 +184,24 @@ def load(path: str | os.PathLike[str]) -> Forecaster:
 def resume(path: str | os.PathLike[str], data: Any = None, **options: Any) -> Forecaster:
     """Go on with a stopped run. If it was given frames, give them again: `data`, `validation` and `test`.
 
-    `workers` and `progress` may differ from the run's. A run that has finished is just loaded.
+    `workers`, `cluster` and `progress` may differ from the run's. A run that has finished is just loaded.
     """
     began, folder = time.time(), RunFolder(Path(path))
-    if not (folder.path / CHECKPOINT).exists():
-        if not (folder.path / MODEL).exists():
-            raise InputError(f"There is no run to resume in {folder.path}.")
-        return load(path)
     options = {canonical(name): value for name, value in options.items() if value is not None}
-    if fixed := set(options) - {"workers", "progress", "validation", "test"}:
+    if fixed := set(options) - {"workers", "cluster", "progress", "validation", "test"}:
         raise InputError(f"A resumed run keeps its settings: {', '.join(sorted(fixed))} cannot change.")
-    with folder.locked():
-        checkpoint, history = folder.load()
-        settings = resolve(checkpoint.settings | options | {"out": folder.path})
-        if (data is None and checkpoint.files is None) or any(
-            x is None for x in (*settings.validation, *settings.test)
-        ):
-            raise InputError("This run was given frames, not files. Give them again: evocast.resume(folder, data).")
-        forecaster = Forecaster(**checkpoint.settings | options)
-        return forecaster._run(
-            checkpoint.files if data is None else data, settings, began, folder, (checkpoint, history)
-        )
+    saved = folder.checkpoint().settings if (folder.path / CHECKPOINT).exists() else {}
+    if options.get("cluster") is not None:
+        saved.pop("workers", None)
+    settings = resolve(saved | options | {"out": folder.path})
+    with workers_for(settings.cluster, settings.workers) as workers:
+        if not (folder.path / CHECKPOINT).exists():
+            if not (folder.path / MODEL).exists():
+                raise InputError(f"There is no run to resume in {folder.path}.")
+            return load(path)
+        with folder.locked():
+            checkpoint, history = folder.load()
+            data = checkpoint.files if data is None else data
+            if any(given is None for given in (data, *settings.validation, *settings.test)):
+                raise InputError("This run was given frames, not files. Give them again: evocast.resume(folder, data).")
+            return Forecaster(**saved | options)._run(data, settings, workers, began, folder, (checkpoint, history))

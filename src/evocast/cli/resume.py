@@ -8,7 +8,7 @@ from evocast.cli.options import settings_options
 
 @click.command()
 @click.argument("folder", metavar="DIR")
-@settings_options(["workers", "progress"])
+@settings_options(["workers", "cluster", "progress"])
 def resume(folder: str, **options: Any) -> None:
     """Go on with a stopped run."""
     from evocast import forecaster

@@ -10,30 +10,42 @@ import numpy as np
 
 from evocast.arithmetic import Value, clip, sqrt, trace, where_present
 
-FEATURES = ("level", "change", "trend")
-TREND_RATE = 0.15
+FEATURES = ("level", "change", "trend", "drift")
+RATES = (1.0, 0.15, 0.02)
+"""Change, trend and drift are distances from running means that follow a column at these rates."""
 NOISE_RATE = 0.06
 
 V = Value
 
 
-def _prepare(value: V, last: V, slow: V, centre: V, level: V, change: V, trend: V, softness: V) -> tuple[V, ...]:
-    """One column, one row. `last` and `slow` are its state, and NaN until it has had a value."""
+def _prepare(
+    value: V, last: V, fast: V, slow: V, centre: V, level: V, change: V, trend: V, drift: V, softness: V
+) -> tuple[V, ...]:
+    """One column, one row: the new state, then the features. The state (last, fast, slow) is NaN before any value."""
     now = where_present(value, value, last)
-    lag = now - where_present(slow, slow, now)
+    lags = [now - where_present(mean, mean, now) for mean in (last, fast, slow)]
 
     def feature(x: V, gain: V) -> V:
-        # Sensors have heavy tails: beyond a few deviations a feature grows as a square root, and then not at all.
+        # Sensors have heavy tails: beyond a deviation or two a feature grows as a square root, and then not at all.
         z = clip(where_present(x, x * gain, 0.0), -100.0, 100.0)
         return z / sqrt(sqrt(1.0 + softness * z * z))
 
-    features = feature(now - centre, level), feature(now - last, change), feature(lag, trend)
-    return now, now - (1.0 - TREND_RATE) * lag, *features
+    means = [now - (1.0 - rate) * lag for rate, lag in zip(RATES[1:], lags[1:], strict=True)]
+    return now, *means, *map(feature, (now - centre, *lags), (level, change, trend, drift))
 
 
-def _restore(output: V, last: V, centre: V, scale: V) -> V:
-    """One forecast. `last` is the target's state, or NaN where outputs are not changes from it."""
-    return where_present(last, last, centre) + output * scale
+def _swing(last: V, fast: V, trend: V) -> V:
+    """What a target's outputs are multiplied by: 1 as a rule, but in proportion to a great leap from its running mean.
+
+    The features saturate there, and this lets a network undo a spike thousands of deviations high.
+    """
+    z = clip(where_present(last, (last - fast) * trend * 0.1, 0.0), -1e4, 1e4)
+    return sqrt(1.0 + z * z)
+
+
+def _restore(output: V, last: V, swing: V, centre: V, scale: V) -> V:
+    """One forecast. Where outputs are not changes from the target's `last` value, that is NaN and `swing` is 1."""
+    return where_present(last, last, centre) + output * scale * swing
 
 
 def _track(actual: V, forecast: V, noise: V, typical: V) -> tuple[V, V]:
@@ -43,7 +55,7 @@ def _track(actual: V, forecast: V, noise: V, typical: V) -> tuple[V, V]:
     return noise, noise + 0.1 * typical
 
 
-PREPARE, RESTORE, TRACK = trace(_prepare), trace(_restore), trace(_track)
+PREPARE, SWING, RESTORE, TRACK = map(trace, (_prepare, _swing, _restore, _track))
 
 
 class Preparation(msgspec.Struct, frozen=True, eq=False):
@@ -69,6 +81,12 @@ class Preparation(msgspec.Struct, frozen=True, eq=False):
     @property
     def network_inputs(self) -> int:
         return int(self.routes.shape[1])
+
+    @property
+    def sensor_levels(self) -> np.ndarray:
+        """[network input]: whether it is the level of a column whose changes the network reads too."""
+        inputs, routes = self.numbers.shape[1], self.routes[0]
+        return (routes < inputs) & np.isin(routes + inputs, routes)
 
     @property
     def network_outputs(self) -> int:

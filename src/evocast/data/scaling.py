@@ -1,19 +1,18 @@
 """Fitting a Preparation to the training rows."""
 
-import os
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from evocast.data.inputs import Inputs, filled
-from evocast.data.preparation import FEATURES, TREND_RATE, Preparation
+from evocast.data.preparation import FEATURES, RATES, Preparation
 from evocast.data.split import Role, Stretch
 from evocast.settings import Settings
 
 SAMPLE_CELLS = 1_000_000
 PIECE = 256
-SOFTNESS = 0.25
+SOFTNESS = 0.5
 TAIL = 0.001
 """The share at each end that is pulled in before a spread is measured, so that a few spikes do not set the scale."""
 MANY_TARGETS = 8
@@ -37,19 +36,19 @@ def fit_preparation(
 
     numbers = np.zeros((len(FEATURES) + 2, inputs.count))
     numbers[0], numbers[1] = _range([rows for rows, _ in blocks], rows, settings.scaling)
-    change = _spread(_changes(rows, 1))
-    # How far a random walk strays from its running mean, and how far white noise does.
-    trend = np.minimum(change / np.sqrt(1 - (1 - TREND_RATE) ** 2), _spread(rows - _mean(rows)))
-    numbers[2:4], numbers[4] = [change, trend], SOFTNESS if settings.scaling == "robust" else 0.0
+    # How far a random walk strays from each running mean, or how far white noise does if that is less.
+    change, spread = _spread(_changes(rows, 1)), _spread(rows - _mean(rows))
+    numbers[2:-1] = [change, *(np.minimum(change / np.sqrt(1 - (1 - rate) ** 2), spread) for rate in RATES[1:])]
+    numbers[-1] = SOFTNESS if settings.scaling == "robust" else 0.0
     centre, level = _range([actual for _, actual in blocks], actual, settings.scaling)
     if settings.scaling == "robust":
         centre = _mean(actual)
     scale = _scales(actual, steps, settings.loss) if relative else np.tile(level, (len(steps), 1))
     if pool:
-        numbers[1, own] = np.sqrt(np.mean(numbers[1, own] ** 2) + np.var(numbers[0, own]) * (numbers[4, 0] > 0))
-        numbers[np.ix_([0, 2, 3], own)] = numbers[np.ix_([0, 2, 3], own)].mean(axis=1, keepdims=True)
+        numbers[1, own] = np.sqrt(np.mean(numbers[1, own] ** 2) + np.var(numbers[0, own]) * (numbers[-1, 0] > 0))
+        numbers[np.ix_([0, 2, 3, 4], own)] = numbers[np.ix_([0, 2, 3, 4], own)].mean(axis=1, keepdims=True)
         scale[:] = scale.mean(axis=1, keepdims=True)
-    numbers[1:4] = np.divide(1.0, numbers[1:4], out=np.zeros_like(numbers[1:4]), where=numbers[1:4] > 1e-300)
+    numbers[1:-1] = np.divide(1.0, numbers[1:-1], out=np.zeros_like(numbers[1:-1]), where=numbers[1:-1] > 1e-300)
     scale = np.where(scale > 0, scale, np.where(level > 0, level, 1.0))
     return Preparation(numbers, _routes(inputs, own, share, settings.derived), own, relative, centre, scale)
 
@@ -67,7 +66,7 @@ def _should_share(targets: Sequence[str], rows: int, settings: Settings) -> bool
     if settings.share is not None:
         return settings.share
     stems = [re.sub(r"\d+", "", name) for name in targets]
-    alike = len(set(stems)) == 1 or len(os.path.commonprefix(stems)) >= 2
+    alike = len({stem[:2] for stem in stems}) == 1
     return len(targets) >= MANY_TARGETS and (alike or rows < 20 * len(targets))
 
 

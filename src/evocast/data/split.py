@@ -23,7 +23,7 @@ class Role(StrEnum):
 
 
 class Span(NamedTuple):
-    """Rows `start` to `stop` − 1. A forecast belongs to a span if all rows from just after its origin to its target do."""
+    """Rows `start` to `stop` − 1. A forecast belongs to a span if all rows after its origin, to its target, do."""
 
     start: int
     stop: int
@@ -63,12 +63,14 @@ class Stretch:
 
 @dataclass(frozen=True)
 class Examples:
-    """Unbroken rows as one copy of the network sees them. It should output (actual[t + step] − base[t]) / scale."""
+    """Unbroken rows as one copy of the network sees them. Its forecast is base[t] + output × scale × swing[t]."""
 
     features: np.ndarray
     """float32 [row, input]."""
     base: np.ndarray
     """[row, target]; NaN until the target has had a value."""
+    swing: np.ndarray
+    """[row, target]."""
     actual: np.ndarray
     """[row, target]; NaN where missing."""
     scale: np.ndarray
@@ -77,7 +79,9 @@ class Examples:
 
     def wanted(self, span: Span, steps: np.ndarray, origins: np.ndarray) -> np.ndarray:
         """[origin, output]: what the network should output, or NaN where that does not count."""
-        scaled = (span.ahead(self.actual, steps, origins) - self.base[origins, None]) / self.scale
+        scaled = (span.ahead(self.actual, steps, origins) - self.base[origins, None]) / (
+            self.scale * self.swing[origins, None]
+        )
         return scaled.reshape(len(origins), self.scale.size)
 
 

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from evocast.data.preparation import FEATURES, PREPARE, RESTORE, TRACK, Preparation
+from evocast.data.preparation import FEATURES, PREPARE, RATES, RESTORE, SWING, TRACK, Preparation
 from evocast.kernels.compiling import kernel
 from evocast.kernels.formulas import lowered
 from evocast.kernels.lanes import item
 
-_prepare_one, _restore_one, _track_one = lowered(PREPARE), lowered(RESTORE), lowered(TRACK)
-STATES = 2
+_prepare_one, _swing_one, _restore_one, _track_one = map(lowered, (PREPARE, SWING, RESTORE, TRACK))
+STATES = len(RATES)
+LAST, SWINGS = 0, 1
 
 
 @kernel
@@ -19,27 +20,34 @@ def _prepare(
     own: np.ndarray,
     state: np.ndarray,
     features: np.ndarray,
-    last: np.ndarray,
+    anchors: np.ndarray,
 ) -> None:
-    """`state` is [(last, slow, each feature), input]."""
+    """`state` is [(last, fast, slow, each feature), input]."""
     inputs = rows.shape[1]
     for t in range(len(rows)):
         for i in range(inputs):
-            gains = numbers[1, i], numbers[2, i], numbers[3, i]
-            made = _prepare_one(rows[t, i], state[0, i], state[1, i], numbers[0, i], *gains, numbers[4, i])
-            state[0, i], state[1, i], state[2, i], state[3, i], state[4, i] = made
+            given = rows[t, i], state[0, i], state[1, i], state[2, i]
+            made = _prepare_one(
+                *given, numbers[0, i], numbers[1, i], numbers[2, i], numbers[3, i], numbers[4, i], numbers[5, i]
+            )
+            for j in range(len(made)):
+                state[j, i] = made[j]
         for copy in range(routes.shape[0]):
             for i in range(routes.shape[1]):
                 features[t, copy, i] = item(state, STATES * inputs + routes[copy, i])
-        for target in range(last.shape[1]):
-            last[t, target] = item(state, own[target]) if len(own) else np.nan
+        for target in range(anchors.shape[2]):
+            anchors[t, LAST, target], anchors[t, SWINGS, target] = np.nan, 1.0
+            if len(own):
+                i = own[target]
+                anchors[t, LAST, target] = state[0, i]
+                anchors[t, SWINGS, target] = _swing_one(state[0, i], state[1, i], numbers[3, i])[0]
 
 
 @kernel
 def restore(
     rows: np.ndarray,
     outputs: np.ndarray,
-    last: np.ndarray,
+    anchors: np.ndarray,
     relative: bool,
     own: np.ndarray,
     centre: np.ndarray,
@@ -54,10 +62,10 @@ def restore(
     across, along = (steps, 1) if copies > 1 else (1, targets)
     for t in range(len(rows)):
         for k in range(targets):
-            base = last[t, k] if relative else np.nan
+            last, swing = (anchors[t, LAST, k], anchors[t, SWINGS, k]) if relative else (np.nan, 1.0)
             for step in range(steps):
                 output = np.float64(item(outputs, t * steps * targets + k * across + step * along))
-                forecast[t, step, k] = _restore_one(output, base, centre[k], scale[step, k])[0]
+                forecast[t, step, k] = _restore_one(output, last, swing, centre[k], scale[step, k])[0]
             actual = rows[t, own[k]] if len(own) else np.nan
             state[1, k], width[t, k] = _track_one(actual, state[0, k], state[1, k], typical[k])
             state[0, k] = forecast[t, 0, k]
@@ -74,10 +82,10 @@ class Preparer:
         self._state.fill(np.nan)
 
     def buffers(self, rows: int) -> tuple[np.ndarray, np.ndarray]:
-        """Room for the features [row, copy, network input], and for each target's last value [row, target]."""
+        """Room for the features [row, copy, network input], and for the anchors [row, (LAST, SWINGS), target]."""
         preparation = self._preparation
-        return np.empty((rows, *preparation.routes.shape), np.float32), np.empty((rows, len(preparation.centre)))
+        return np.empty((rows, *preparation.routes.shape), np.float32), np.empty((rows, 2, len(preparation.centre)))
 
-    def run(self, rows: np.ndarray, features: np.ndarray, last: np.ndarray) -> None:
+    def run(self, rows: np.ndarray, features: np.ndarray, anchors: np.ndarray) -> None:
         preparation = self._preparation
-        _prepare(rows, preparation.numbers, preparation.routes, preparation.own, self._state, features, last)
+        _prepare(rows, preparation.numbers, preparation.routes, preparation.own, self._state, features, anchors)

@@ -13,7 +13,7 @@ class Intervals(msgspec.Struct, frozen=True, eq=False):
     typical: np.ndarray
     """float64 [target]: the usual one-step error, where the running error of a series starts."""
     factors: np.ndarray
-    """float64 [level, step, target or 1]: half an interval, as a multiple of the width. NaN if the rows were too few."""
+    """float64 [level, step, target or 1]: half an interval, as a multiple of the width. NaN if rows were too few."""
 
     def at(self, level: float) -> np.ndarray:
         """[step, target or 1]."""

@@ -11,7 +11,7 @@ from evocast.data.inputs import Inputs
 from evocast.data.preparation import Preparation
 from evocast.data.series import Layout
 from evocast.data.split import steps_for
-from evocast.kernels.columns import Preparer, restore
+from evocast.kernels.columns import LAST, Preparer, restore
 from evocast.model.intervals import Intervals
 from evocast.model.networks import Network, runner
 
@@ -90,14 +90,13 @@ class Stepper:
         """Go on through at most `batch` rows of inputs, C-contiguous float64 [row, input]."""
         count, preparation = len(rows), self.model.preparation
         features, outputs, targets = self._features[:count], self._outputs[:count], len(preparation.centre)
-        made = Forecasts(
-            np.empty((count, *preparation.scale.shape)), np.empty((count, targets)), np.empty((count, targets))
-        )
-        self._preparer.run(rows, features, made.last)
+        values, widths = np.empty((count, *preparation.scale.shape)), np.empty((count, targets))
+        anchors = np.empty((count, 2, targets))
+        self._preparer.run(rows, features, anchors)
         self._runner.run(features, outputs)
         numbers = preparation.own, preparation.centre, preparation.scale, self.model.intervals.typical
-        restore(rows, outputs, made.last, preparation.relative, *numbers, self._errors, made.values, made.widths)
-        return made
+        restore(rows, outputs, anchors, preparation.relative, *numbers, self._errors, values, widths)
+        return Forecasts(values, widths, anchors[:, LAST])
 
     def through(self, rows: np.ndarray) -> Iterator[tuple[int, Forecasts]]:
         """A whole series from its start, in batches, each with the position of its first row."""

@@ -48,7 +48,7 @@ class Summary(msgspec.Struct, kw_only=True):
             lines.append(f"Test: {figures}, on {self.test['count']:,} values.")
         return [
             *lines,
-            f"{self.weights:,} weights, from {self.candidates:,} candidates in {self.seconds:.1f} s (seed {self.seed}).",
+            f"{self.weights:,} weights, from {self.candidates:,} candidates in {self.seconds:.1f} s, seed {self.seed}.",
         ]
 
 

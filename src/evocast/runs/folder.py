@@ -81,7 +81,7 @@ class RunFolder:
 
     @contextlib.contextmanager
     def provisional(self, checkpoint: Checkpoint) -> Iterator[None]:
-        """Hold a checkpoint that is withdrawn if the run is refused. An earlier run is not touched before that is known."""
+        """Hold a checkpoint that is withdrawn if the run is refused. An earlier run is left alone until then."""
         if fresh := not self.earlier_files():
             self.save(checkpoint)
         try:
@@ -120,12 +120,17 @@ class RunFolder:
         checkpoint.history_bytes = self._bytes
         archive.write(self.path / CHECKPOINT, MEMBER, checkpoint, compress=False)
 
-    def load(self) -> tuple[Checkpoint, list[Candidate]]:
+    def checkpoint(self) -> Checkpoint:
         path = self.path / CHECKPOINT
         with archive.reading(path, "checkpoint"):
             checkpoint = archive.decode(archive.read(path, MEMBER), Checkpoint)
         if checkpoint.format > FORMAT:
             raise InputError(f"{path} was saved by a newer evocast (format {checkpoint.format}). Upgrade evocast.")
+        return checkpoint
+
+    def load(self) -> tuple[Checkpoint, list[Candidate]]:
+        """The checkpoint, and the history up to it. Later calls of `append` go on from there."""
+        checkpoint = self.checkpoint()
         history = self.history(checkpoint.history_bytes) if checkpoint.history_bytes else []
         self._lines, self._bytes = len(history), checkpoint.history_bytes
         return checkpoint, history

@@ -19,7 +19,7 @@ class Stopped(KeyboardInterrupt):
 
 
 class Stops:
-    """While entered, a signal is noted and `on_stop` called. A second Ctrl-C, or any signal while `impatient`, raises."""
+    """While entered, a signal is noted and `on_stop` called. A second Ctrl-C, or one while `impatient`, raises."""
 
     def __init__(self) -> None:
         self.on_stop: Callable[[], None] = lambda: None

@@ -124,8 +124,8 @@ def _stretches(
     useful = [rows & (len(rows) > settings.horizon) for rows in useful]
     if (count := sum(map(np.count_nonzero, useful))) < needed:
         raise InputError(
-            f"Too few rows: --horizon {settings.horizon} needs at least {needed:,} with a value of {listing(targets, 3)}, "
-            f"in unbroken stretches of more than {settings.horizon}, and there are {count:,}."
+            f"Too few rows: --horizon {settings.horizon} needs at least {needed:,} with a value of "
+            f"{listing(targets, 3)}, in unbroken stretches of more than {settings.horizon}, and there are {count:,}."
         )
     shares = settings.validation_share * carve_validation, settings.holdout_share
     roles = carve(useful, settings.horizon, *shares, settings.interleave)

@@ -97,7 +97,7 @@ def _block_sums(values: np.ndarray, overlap: int) -> np.ndarray:
 
 
 def _misses(model: Model, task: Task, role: Role) -> list[np.ndarray]:
-    """The model's and the baseline's errors [row, step, target], and the widths [row, target], on rows with this role."""
+    """The model's and the baseline's errors [row, step, target] and the widths [row, target], on these rows."""
     stepper, steps, parts = Stepper(model), model.steps, []
     spans = [(stretch, span) for stretch in task.stretches for span in stretch.spans if span.role == role]
     # With very many outputs, every few rows are enough.

@@ -1,5 +1,6 @@
 """Ridge regression on a sample of the rows: a good first genome, and a quick test of whether anything can be learnt."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -61,7 +62,7 @@ def gains_ahead(problem: Problem) -> np.ndarray:
     """For later training rows, how much less squared error than the zero network a fit to earlier ones makes."""
     rows, gains = sample(problem, Role.TRAINING), [np.zeros(0)]
     edges = np.linspace(0, len(rows.features), FOLDS + 1).astype(int)
-    for known, until in zip(edges[2:], edges[3:], strict=False):
+    for known, until in pairwise(edges[2:]):
         if (middle := known * 3 // 4) < 4:
             continue
         chosen = np.argsort(-relevance(Sample(rows.features[:known], rows.wanted[:known])).sum(axis=1))[:MOST_INPUTS]

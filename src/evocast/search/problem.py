@@ -12,7 +12,7 @@ import numpy as np
 from evocast.data.inputs import filled
 from evocast.data.preparation import Preparation
 from evocast.data.split import Examples, Role, Span, Stretch
-from evocast.kernels.columns import Preparer
+from evocast.kernels.columns import LAST, SWINGS, Preparer
 from evocast.model.metrics import losses
 from evocast.model.networks import Network, runner
 
@@ -84,15 +84,15 @@ class Problem:
         preparation, preparer = self.preparation, Preparer(self.preparation)
         width = len(preparation.centre) // preparation.copies
         for stretch in self.stretches if stretches is None else stretches:
-            features, last = preparer.buffers(len(stretch.rows))
+            features, anchors = preparer.buffers(len(stretch.rows))
             preparer.reset()
-            preparer.run(stretch.rows, features, last)
-            base = last if preparation.relative else np.broadcast_to(preparation.centre, last.shape)
+            preparer.run(stretch.rows, features, anchors)
+            if not preparation.relative:
+                anchors[:, LAST], anchors[:, SWINGS] = preparation.centre, 1.0
             for copy in range(preparation.copies):
                 own = slice(copy * width, (copy + 1) * width)
-                yield Examples(
-                    features[:, copy], base[:, own], stretch.actual[:, own], preparation.scale[:, own], stretch.spans
-                )
+                base, swing, scale = anchors[:, LAST, own], anchors[:, SWINGS, own], preparation.scale[:, own]
+                yield Examples(features[:, copy], base, swing, stretch.actual[:, own], scale, stretch.spans)
 
     def score(self, network: Network, most_rows: int = 300_000, laps: int = 1, piece: int | None = None) -> Score:
         """Run the network exactly, through the stretches end to end with no reset, and score the last lap.
@@ -117,6 +117,7 @@ class Problem:
                     made, done = outputs(stretch, done, origins[-1] + 1), origins[-1] + 1
                     wanted = stretch.wanted(span, self.steps, origins)
                     miss = np.where(np.isnan(wanted), 0.0, made[-len(origins) :] - wanted)
+                    miss *= np.tile(stretch.swing[origins], len(self.steps))
                     in_units = losses(miss * stretch.scale.ravel(), self.loss)
                     totals += losses(miss, self.loss).sum(), in_units.sum(), np.count_nonzero(~np.isnan(wanted))
                 if (seen := seen + len(stretch.features)) >= most_rows and totals[2]:

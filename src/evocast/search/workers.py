@@ -1,16 +1,19 @@
 """Where jobs run."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 from collections.abc import Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from threadpoolctl import threadpool_limits
 
-from evocast.search.contract import Job, Timer
-from evocast.search.problem import Problem
+if TYPE_CHECKING:
+    from evocast.search.contract import Job, Timer
+    from evocast.search.problem import Problem
 
 
 class Workers(Protocol):
@@ -30,7 +33,7 @@ class Threads:
 
 
 @contextlib.contextmanager
-def threads(count: int | None) -> Iterator[Threads]:
+def workers_for(cluster: Any, count: int | None) -> Iterator[Workers]:
     count = count or available_cpus()
     with threadpool_limits(1), ThreadPoolExecutor(count, "evocast") as executor:
         yield Threads(executor, count)

@@ -60,11 +60,11 @@ def resolve(options: Mapping[str, Any]) -> Settings:
 
 
 def plain(settings: Settings, path: Callable[[Any], str] = str) -> dict[str, Any]:
-    """The settings as JSON values. `path` writes each path; a frame becomes None."""
+    """The settings as JSON values. `path` writes each path; a frame becomes None, and so does the cluster."""
     values = {name: getattr(settings, name) for name in FIELDS}
     for name in ("validation", "test"):
         values[name] = [path(item) if is_path(item) else None for item in values[name]]
-    return msgspec.to_builtins(values | {"from_": settings.from_ and path(settings.from_)})
+    return msgspec.to_builtins(values | {"from_": settings.from_ and path(settings.from_), "cluster": None})
 
 
 def is_path(data: Any) -> bool:

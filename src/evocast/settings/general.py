@@ -52,7 +52,8 @@ class RunSettings:
     )
     candidates: int | None = option(None, "How many candidates to try at most.", "N", least=1)
     seed: int | None = option(None, "With --candidates and no --time, repeats a run. Default: random.", "S", least=0)
-    workers: int | None = option(None, "Worker threads. Default: the CPUs available.", "N", least=1, most=100_000)
+    workers: int | None = option(None, "Local worker threads. Default: the CPUs available.", "N", least=1, most=100_000)
+    cluster: Any = option(None, "Run on MPI ranks, or on the Dask scheduler at this address.", "mpi|ADDRESS")
     strategy: Literal["graph", "stack", "fixed"] = option(
         "graph", "Evolve a graph (EXAMM), search stacked LSTMs, or train one given network."
     )

@@ -15,9 +15,12 @@ class GraphSettings:
     )
     cells: tuple[str, ...] = option(
         ("simple", "lstm", "gru", "mgu", "ugrnn", "delta"),
-        "Cell types that new nodes may have; also gated, ramp, swish and bump.",
+        "Cell types that new nodes may have; also gated, whose terms evolve.",
         "NAME",
         parse=words,
+    )
+    activations: tuple[str, ...] = option(
+        ("swish",), "Activations of simple nodes: tanh, swish, ramp, bump.", "NAME", parse=words, paper=("tanh",)
     )
     mutations: tuple[tuple[str, float], ...] = option((), "The relative rate of a mutation.", "NAME=RATE", parse=rates)
     mutations_per_child: int = option(2, "Mutations that make one child.", "N", least=1, most=100, paper=1)
@@ -35,7 +38,10 @@ class GraphSettings:
     stable: bool = option(True, "Bound the LSTM state and let no edge leave an output.", paper=False)
     gentle: bool = option(True, "New genes start with no effect, so a child starts as good as its parent.", paper=False)
     learning_rate: float = option(0.005, "Adam's step size.", "RATE", least=1e-8, most=1e6, paper=0.001)
-    weight_decay: float = option(0.02, "Decoupled weight decay.", "DECAY", least=0, most=100, paper=0.0)
+    weight_decay: float = option(0.6, "Decoupled weight decay.", "DECAY", least=0, most=100, paper=0.0)
+    input_noise: float = option(
+        0.35, "Deviation of the noise put on inputs in training.", "SIZE", least=0, most=10, paper=0.0
+    )
     averaging: bool = option(True, "Keep a running average of the weights while training.", paper=False)
     ensemble: bool = option(True, "Average the islands' winners into one graph.", paper=False)
     refit: bool = option(True, "Train the winners a little more, on the validation rows too.", paper=False)

@@ -23,9 +23,9 @@ PAST = 16
 
 
 class _ShapeType(types.Dummy):
-    def __init__(self, width: int, steps: int, learns: bool, cells: str) -> None:
-        self.width, self.steps, self.learns, self.stride = width, steps, learns, (PAST + steps) * width
-        super().__init__(f"shape({width}, {steps}, {learns}, {cells})")
+    def __init__(self, shape: "Shape", cells: str) -> None:
+        self.width, self.steps, self.learns, self.stride = shape.lanes, shape.steps, shape.learns, shape.stride
+        super().__init__(f"shape({self.width}, {self.steps}, {self.learns}, {cells})")
 
 
 register_model(_ShapeType)(models.OpaqueModel)
@@ -42,11 +42,12 @@ class Shape:
 
     @cached_property
     def _numba_type_(self) -> _ShapeType:
-        return _ShapeType(self.lanes, self.steps, self.learns, fingerprint())
+        return _ShapeType(self, fingerprint())
 
     @property
     def stride(self) -> int:
-        return (PAST + self.steps) * self.lanes
+        """Floats from row to row: an odd number of cache lines, so that rows do not compete for the same cache sets."""
+        return (PAST + self.steps) * self.lanes + (16 if self.lanes > 1 else 0)
 
     def rows(self, cell: Cell) -> int:
         return (

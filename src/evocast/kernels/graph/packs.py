@@ -23,6 +23,8 @@ class Packs(NamedTuple):
     """[block, feature, step, lane]."""
     base: np.ndarray
     """[target, time, lane]: what an output is added to; NaN where no forecast is scored."""
+    swing: np.ndarray
+    """[target, time, lane]: what it is multiplied by, besides the scale."""
     actual: np.ndarray
     """[target, time, lane]: NaN outside the segment's span. Each pack is followed by a horizon of further rows."""
     scale: np.ndarray
@@ -60,9 +62,9 @@ def pack(
     for number, stretch in enumerate(examples()):
         if number == 0:
             features = aligned(first_block[-1], stretch.features.shape[1], STEPS, LANES)
-            base, actual = aligned(2, stretch.base.shape[1], first_block[-1] * STEPS + count * horizon, LANES)
+            base, swing, actual = aligned(3, stretch.base.shape[1], first_block[-1] * STEPS + count * horizon, LANES)
             scale, unit = aligned(count, stretch.scale.size, LANES), float(stretch.scale.max())
-            base[:], actual[:], scale[:] = np.nan, np.nan, 1.0
+            base[:], swing[:], actual[:], scale[:] = np.nan, 1.0, np.nan, 1.0
         for slot, (_, span, start, scored, stop) in by_stretch.get(number, []):
             index, lane = divmod(slot, LANES)
             block = first_block[index]
@@ -77,9 +79,10 @@ def pack(
             shift, since, until = block * STEPS + index * horizon - start, max(scored, span.start), stop + horizon
             until = min(until, span.stop)
             base[:, shift + scored : shift + stop, lane] = ((stretch.base[scored:stop] - centre) / unit).T
+            swing[:, shift + scored : shift + stop, lane] = stretch.swing[scored:stop].T
             actual[:, shift + since : shift + until, lane] = ((stretch.actual[since:until] - centre) / unit).T
             scale[index, :, lane] = stretch.scale.ravel() / unit
-    return Packs(features, base, actual, scale, first_block, steps, unit)
+    return Packs(features, base, swing, actual, scale, first_block, steps, unit)
 
 
 def _blocks(segment: _Segment) -> int:

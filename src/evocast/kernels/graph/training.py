@@ -1,8 +1,11 @@
 """The training kernel: forward pass, loss, backpropagation through time and Adam, on all lanes at once."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from evocast.arithmetic import Value, clip, trace, where_present
+from evocast.arithmetic import Value as V
+from evocast.arithmetic import clip, trace, where_less, where_present
 from evocast.kernels.compiling import kernel, part
 from evocast.kernels.formulas import lowered
 from evocast.kernels.graph.cell_steps import GRADIENT, Shape, sizes
@@ -17,14 +20,50 @@ WORK_PER_CALL = 2e8
 """Weights times rows in one call of the kernel: some hundredths of a second, so that a stop is soon heard."""
 
 
-def _miss(output: Value, actual: Value, base: Value, scale: Value, steepness: Value, limit: Value) -> tuple[Value, ...]:
-    """An output's error, the slope of its loss, and 1 if it counts. MAE has a steep slope, limited to ±1."""
+DRAWS = 8192
+_DRAWS = np.random.default_rng(0).standard_normal(DRAWS + LANES, np.float32)
+OUTLIER = 30.0
+"""Beyond this many times its scale, an error's square is continued as a line: one spike must not steer a search."""
+
+
+def _miss(output: V, actual: V, base: V, swing: V, scale: V, absolute: V) -> tuple[V, ...]:
+    """An output's gradient, its loss with and without the limit on outliers, and 1 if it counts."""
     wanted = (actual - base) / scale
-    error = where_present(wanted, output - wanted, 0.0)
-    return error, clip(error * steepness, -limit, limit), where_present(wanted, 1.0, 0.0)
+    error = where_present(wanted, output * swing - wanted, 0.0)
+    slope = where_less(0.0, absolute, clip(error * 1e6, -1.0, 1.0), clip(error, swing * -OUTLIER, swing * OUTLIER))
+    exact = error * where_less(0.0, absolute, slope, error)
+    return slope * swing, error * slope, exact, where_present(wanted, 1.0, 0.0)
 
 
 _miss_in_lanes = lowered(trace(_miss))
+
+
+class Noise(NamedTuple):
+    """What is done to the inputs in training, against learning one series by heart. All is float32."""
+
+    draws: np.ndarray
+    """[DRAWS + LANES] from the standard normal distribution."""
+    gain: float
+    """The deviation of a factor on each input, drawn for each block."""
+    offsets: np.ndarray
+    """[input]: the deviation of an offset, drawn for each segment."""
+
+
+@part
+def _fetch(
+    shape: Shape, plan: Plan, work: np.ndarray, features: np.ndarray, block: int, noise: Noise, turn: int, share: float
+) -> None:
+    """Copy a block's inputs into the work array, with this share of the noise."""
+    lanes, floats, _ = sizes(shape)
+    for used in range(len(plan.inputs)):
+        feature, place = plan.inputs[used, 0], plan.inputs[used, 1]
+        source, draw = (block * features.shape[1] + feature) * floats, turn * 7919 + feature * 613
+        gain = splat(1, shape) + splat(share * noise.gain, shape) * load(
+            noise.draws, (draw + (block + 1) * 2731) % DRAWS, shape
+        )
+        offset = splat(share * noise.offsets[feature], shape) * load(noise.draws, draw % DRAWS, shape)
+        for at in range(0, floats, lanes):
+            store(work, place + at, load(features, source + at, shape) * gain + offset)
 
 
 @part
@@ -40,20 +79,19 @@ def _compare(
         gradient = plan.nodes[node, PLACE] + GRADIENT * stride
         for at in range(gradient, gradient + floats, CHUNK):
             store(work, at, splat(0, CHUNK))
-    steepness, limit = splat(1e6 if absolute else 1.0, shape), splat(1.0 if absolute else np.inf, shape)
+    is_absolute = splat(absolute, shape)
     loss = in_units = count = splat(0, shape)
-    for output in range(outputs):
-        place, ahead = plan.nodes[hidden + output, PLACE], packs.steps[output // targets] * lanes
-        origin = (output % targets * times + pack * packs.steps[-1]) * lanes + block * floats
-        scale = load(packs.scale, (pack * outputs + output) * lanes, shape)
+    for number in range(outputs):
+        place, ahead = plan.nodes[hidden + number, PLACE], packs.steps[number // targets] * lanes
+        origin = (number % targets * times + pack * packs.steps[-1]) * lanes + block * floats
+        scale = load(packs.scale, (pack * outputs + number) * lanes, shape)
         own = splat(0, shape)
         for at in range(0, floats, lanes):
             actual, base = load(packs.actual, origin + at + ahead, shape), load(packs.base, origin + at, shape)
-            error, slope, counts = _miss_in_lanes(load(work, place + at, shape), actual, base, scale, steepness, limit)
+            output, swing = load(work, place + at, shape), load(packs.swing, origin + at, shape)
+            slope, limited, exact, counts = _miss_in_lanes(output, actual, base, swing, scale, is_absolute)
             store(work, place + GRADIENT * stride + at, slope)
-            own += error * slope
-            count += counts
-        loss += own
+            loss, own, count = loss + limited, own + exact, count + counts
         in_units += own * (scale if absolute else scale * scale)
     totals[0] += total(loss)
     totals[1] += total(in_units)
@@ -70,6 +108,7 @@ def _sweep(
     trainable: np.ndarray,
     adam: Adam,
     pace: Pace,
+    noise: Noise,
     packs: Packs,
     chosen: np.ndarray,
     absolute: bool,
@@ -82,12 +121,10 @@ def _sweep(
     weights = adam.weights if learn else adam.average
     share = np.float32((1 if absolute else 2) / (floats * packs.scale.shape[1]))
     for pack in chosen:
+        turn = int(adam.steps[0])
         for block in range(packs.first_block[pack], packs.first_block[pack + 1]):
             carry(shape, plan, work, floats, block > packs.first_block[pack])
-            for used in range(len(plan.inputs)):
-                source, place = (block * packs.features.shape[1] + plan.inputs[used, 0]) * floats, plan.inputs[used, 1]
-                for at in range(0, floats, CHUNK):
-                    store(work, place + at, load(packs.features, source + at, CHUNK))
+            _fetch(shape, plan, work, packs.features, block, noise, turn, 1.0 if learn else 0.0)
             forward(shape, plan, weights, work, floats)
             if _compare(shape, plan, work, packs, pack, block, absolute, totals) > 0 and learn:
                 backward(shape, plan, weights, work, sums)
@@ -102,7 +139,8 @@ def _sweep(
 class Trainer:
     """One genome in training."""
 
-    def __init__(self, genome: Genome, loss: str) -> None:
+    def __init__(self, genome: Genome, loss: str, gain: float = 0.0, offsets: np.ndarray | float = 0.0) -> None:
+        self._noise = Noise(_DRAWS, gain, np.full(genome.inputs, offsets, np.float32))
         self._shape = Shape(LANES, STEPS, learns=True)
         self.layout = Layout(genome, self._shape)
         self.adam = start(self.layout.weights())
@@ -121,7 +159,7 @@ class Trainer:
         Returns the summed loss in scaled units and in the data's, and the number of values. NaN means divergence.
         """
         totals, learn = np.zeros(3), pace is not None
-        arguments = self.adam, pace or Pace(0.0), packs, chosen, self._absolute, learn, totals
+        arguments = self.adam, pace or Pace(0.0), self._noise, packs, chosen, self._absolute, learn, totals
         _sweep(self._shape, self.layout.plan, *self._buffers, *arguments)
         totals[1] *= packs.unit if self._absolute else packs.unit**2
         return totals

@@ -13,7 +13,7 @@ from evocast.search.graph.crossover import crossover
 from evocast.search.graph.genes import Genes
 from evocast.search.graph.islands import Member
 from evocast.search.graph.jobs import Child
-from evocast.search.graph.mutations import MUTATIONS
+from evocast.search.graph.mutations import ACTIVATIONS, MUTATIONS
 from evocast.search.graph.training import Recipe
 from evocast.settings import Settings
 
@@ -26,9 +26,12 @@ def cell_rates(settings: Settings) -> dict[str, float]:
         if name not in CELLS or CELLS[name].parameters > MAX_PARAMETERS:
             known = f" The cells are {', '.join(CELLS)}; one may have {MAX_PARAMETERS} parameters at most."
             raise InputError(f"--cells: cannot use {name!r}.{suggestion(name, set(CELLS) - {name}) or known}")
-    if not settings.cells:
-        raise InputError("--cells needs at least one cell type.")
-    return {lstm_cell(settings) if name == "lstm" else name: 1.0 for name in settings.cells}
+    if not settings.cells or not settings.activations or not set(settings.activations) <= set(ACTIVATIONS):
+        raise InputError(f"Give at least one cell type, and --activations from {', '.join(ACTIVATIONS)}.")
+    rates = {lstm_cell(settings) if name == "lstm" else name: 1.0 for name in settings.cells}
+    # A node without memory costs a third of one with, and most of a network needs none.
+    simple = rates.pop("simple", 0.0) * (1 if settings.preset == "paper" else 2 * max(len(rates), 1))
+    return rates | {ACTIVATIONS[name]: simple / len(settings.activations) for name in settings.activations if simple}
 
 
 def lstm_cell(settings: Settings) -> str:
@@ -62,9 +65,11 @@ def credit(credits: dict[str, float], child: Child, success_per_cost: float) -> 
 
 
 def mutated_recipe(recipe: Recipe, rng: np.random.Generator) -> Recipe:
-    rate, decay = np.exp(rng.normal(0, 0.3, 2)).tolist()
+    rate, decay, noise = np.exp(rng.normal(0, 0.3, 3)).tolist()
     rounds = recipe.rounds if recipe.whole_epochs else min(max(recipe.rounds + int(rng.integers(-1, 2)), 1), 12)
-    return msgspec.structs.replace(recipe, rate=min(recipe.rate * rate, 0.1), decay=recipe.decay * decay, rounds=rounds)
+    return msgspec.structs.replace(
+        recipe, rate=min(recipe.rate * rate, 0.1), decay=recipe.decay * decay, noise=recipe.noise * noise, rounds=rounds
+    )
 
 
 @dataclass

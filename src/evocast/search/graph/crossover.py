@@ -6,7 +6,7 @@ from evocast.networks.genome import Genome, joined, renumbered
 
 
 def crossover(fitter: Genome, other: Genome, rng: np.random.Generator, low: float, high: float) -> Genome:
-    """A weight that both parents have becomes w1 + r·(w2 − w1), w1 being the fitter one's and r uniform on low..high."""
+    """A weight that both parents have becomes w1 + r·(w2 − w1), with w1 the fitter one's and r in low..high."""
     own, theirs = (np.append(np.arange(parent.first_hidden), parent.hidden) for parent in (fitter, other))
     nodes, their_nodes = fitter.nodes.take(own), other.nodes.take(theirs)
     at, shared = _aligned(nodes["innovation"], their_nodes["innovation"])

@@ -37,13 +37,14 @@ class Train(msgspec.Struct, frozen=True, eq=False, tag="train"):
     recipe: Recipe
     island: int = 0
     parents: tuple[int, ...] = ()
-    parent_fitness: float | None = None
+    expected: float = 0.0
+    """The fitness of its first parent, or else the best so far."""
     screen: str = "none"
 
     def run(self, problem: Problem, timer: Timer) -> tuple[int, Trained]:
         """Which child was trained, and the outcome."""
         rng = random_stream(self.seed, self.id, 1)
-        trainings = [Training(problem, child.genome, self.recipe, rng, timer) for child in self.children]
+        trainings = [Training(problem, child.genome, self.recipe, rng, timer, self.expected) for child in self.children]
         best = 0
         if len(trainings) > 1:
             test = _briefly_trained if self.screen == "training" else _sampled
@@ -88,13 +89,13 @@ class Finish(msgspec.Struct, frozen=True, eq=False, tag="finish"):
         genome = member.genome
         for _ in range(3 * self.prune):
             smaller = without_weakest(genome, int(np.count_nonzero(genome.reach[1]) * 0.3))
-            training = Training(problem, smaller, member.recipe, rng, timer)
+            training = Training(problem, smaller, member.recipe, rng, timer, member.fitness)
             training.run(1)
             if training.best is None or training.best.fitness > member.fitness * PRUNING_TOLERANCE:
                 break
             genome = training.result().genome
         if self.refit:
-            genome = Training(problem, genome, member.recipe, rng, timer).refitted() or genome
+            genome = Training(problem, genome, member.recipe, rng, timer, member.fitness).refitted() or genome
         return genome
 
     def _steadiest(self, problem: Problem, timer: Timer) -> Member:

@@ -9,7 +9,8 @@ from evocast.networks.cells import CELLS, cell_index
 from evocast.networks.genome import Genome, edge_genes, joined
 from evocast.search.graph.genes import Genes, grown, switched
 
-ACTIVATIONS = ("simple", "ramp", "swish", "bump")
+ACTIVATIONS = {"tanh": "simple", "swish": "swish", "ramp": "ramp", "bump": "bump"}
+"""The cell that a simple node is with each activation."""
 TRIES = 8
 
 
@@ -111,14 +112,19 @@ def disable_node(genome: Genome, genes: Genes) -> Genome | None:
 
 def add_layer(genome: Genome, genes: Genes) -> Genome | None:
     """Several nodes of one type at one depth, which read the same nodes and feed the same nodes."""
-    depth, count = genes.depth(), int(genes.rng.integers(2, 9))
+    depth, count = genes.depth(), int(genes.rng.integers(3, 13))
     shallower, deeper = _around(genome, depth)
-    outputs, hidden = deeper[deeper < genome.first_hidden], deeper[deeper >= genome.first_hidden]
-    room = (genes.max_weights - genome.weights) // count - 12
-    if room < 3:
+    if len(shallower) >= genome.inputs + 4 and genes.rng.random() < 0.6:
+        shallower = shallower[genome.inputs :]
+    if (room := (genes.max_weights - genome.weights) // count - 6) < 3:
         return None
-    targets = np.append(genes.some(outputs, min(len(outputs), room // 2)), genes.some(hidden, min(8, room // 8)))
-    sources = genes.some(shallower, min(len(shallower) * genes.rng.uniform(0.4, 1.3), room - len(targets)))
+    outputs, hidden = deeper[deeper < genome.first_hidden], deeper[deeper >= genome.first_hidden]
+    targets = np.append(genes.some(outputs, min(len(outputs), room // 2)), genes.some(hidden, min(16, room // 4)))
+    # The more the network already listens to a node, the likelier it is to be read.
+    odds = _strength(genome)[shallower] * genes.rng.gamma(2.0, size=len(shallower))
+    sources = shallower[
+        np.argsort(-odds)[: max(1, min(int(len(shallower) * genes.rng.uniform(0.3, 1.2)), room - len(targets)))]
+    ]
     layer = len(genome.nodes) + np.arange(count)
     into = edge_genes(sources[:, None], layer, weight=genes.incoming(genome, len(sources), count))
     out_of = edge_genes(layer[:, None], targets, weight=genes.outgoing(genome, count, len(targets)))
@@ -132,11 +138,20 @@ def disable_layer(genome: Genome, genes: Genes) -> Genome | None:
     return _switch_nodes(genome, np.flatnonzero(genome.nodes["depth"] == genome.nodes["depth"][at]).tolist(), False)
 
 
+def disable_weak_edges(genome: Genome, genes: Genes) -> Genome | None:
+    """Disable up to a third of the edges, those of least magnitude, which makes room to grow."""
+    live = np.flatnonzero(genome.reach[1] & (genome.edges["weight"] != 0))
+    if not (count := int(len(live) * genes.rng.uniform(0.1, 0.35))):
+        return None
+    weakest = live[np.argpartition(np.abs(genome.edges["weight"][live]), count)[:count]]
+    return genome.with_genes(edges=switched(genome.edges, weakest, False))
+
+
 def add_delay_line(genome: Genome, genes: Genes) -> Genome | None:
     """Let the nodes at one depth read several past values of one node."""
     sources, depth = _sources(genome, genes), genome.nodes["depth"]
-    strength = np.bincount(genome.edges["source"], genome.edges["weight"] ** 2 * genome.reach[1], len(depth))[sources]
-    source = genes.rng.choice(sources, p=(strength + 1e-6) / (strength + 1e-6).sum())
+    odds = _strength(genome)[sources] ** 2
+    source = sources[np.searchsorted(np.cumsum(odds), genes.rng.random() * odds.sum() * 0.999)]
     targets = genome.computed[depth[genome.computed] == depth[genes.pick(genome.computed)]]
     delays = np.arange(1, genes.delays(1)[0] + 1)
     line = edge_genes(source, targets[:, None], delays, genes.outgoing(genome, len(targets), len(delays)))
@@ -146,9 +161,9 @@ def add_delay_line(genome: Genome, genes: Genes) -> Genome | None:
 
 
 def change_activation(genome: Genome, genes: Genes) -> Genome | None:
-    """Give a node without memory another activation function."""
-    kinds = np.array([cell_index(name) for name in ACTIVATIONS])
-    if (at := genes.pick(genome.hidden[np.isin(genome.nodes["cell"][genome.hidden], kinds)])) is None:
+    """Give a simple node another of the activations allowed."""
+    kinds = np.array([cell_index(name) for name in ACTIVATIONS.values() if name in genes.cells])
+    if len(kinds) < 2 or (at := genes.pick(genome.hidden[np.isin(genome.nodes["cell"][genome.hidden], kinds)])) is None:
         return None
     nodes = joined(genome.nodes)
     nodes["cell"][at] = genes.pick(kinds[kinds != nodes["cell"][at]])
@@ -171,6 +186,14 @@ def toggle_term(genome: Genome, genes: Genes) -> Genome | None:
 def _sources(genome: Genome, genes: Genes) -> np.ndarray:
     """The nodes that an edge may leave."""
     return np.concatenate([np.arange(genome.inputs), genome.hidden if genes.stable else genome.computed])
+
+
+def _strength(genome: Genome) -> np.ndarray:
+    """[node]: the size of its outgoing weights, with a floor that gives every node a chance."""
+    sizes = np.sqrt(
+        np.bincount(genome.edges["source"], genome.edges["weight"] ** 2 * genome.reach[1], len(genome.nodes))
+    )
+    return sizes + 0.2 * sizes.mean() + 1e-9
 
 
 def _around(genome: Genome, depth: float) -> tuple[np.ndarray, np.ndarray]:
@@ -228,8 +251,9 @@ MUTATIONS: dict[str, Mutation] = {
     "enable_node": Mutation(enable_node, 0.2, published=True),
     "disable_node": Mutation(disable_node, 0.5, published=True),
     "add_layer": Mutation(add_layer, 2.0),
+    "disable_weak_edges": Mutation(disable_weak_edges, 1.0),
     "disable_layer": Mutation(disable_layer, 0.2),
     "add_delay_line": Mutation(add_delay_line, 1.0),
-    "change_activation": Mutation(change_activation, 0.0),
+    "change_activation": Mutation(change_activation, 0.5),
     "toggle_term": Mutation(toggle_term, 0.5),
 }

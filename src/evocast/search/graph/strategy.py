@@ -93,6 +93,8 @@ class GraphSearch:
         averages = settings.ensemble and settings.stable and not (start is not None and feeds_back(start))
         self.members = min(max(limit // room, 1), settings.islands) if averages else 1
         self.max_weights, self.start = limit // self.members, start
+        # An earlier model enters as it is, and so does ridge regression, which training need not improve on.
+        self._untrained_first = start is not None or settings.gentle
         self.state = State([[] for _ in range(settings.islands)], start)
 
     def warm_up(self) -> None:
@@ -100,6 +102,8 @@ class GraphSearch:
 
     def ask(self, spent: float) -> Job | Idle:
         state = self.state
+        if state.asked and not state.told and self._untrained_first:
+            return Idle.WAIT  # its fitness, which is quick to get, sets how strongly the others are regularised
         if state.finishing is None:
             late = state.told and spent >= 1 - min(
                 0.3, spent * FINISH_COST * self.members * state.recent_cost / state.cost
@@ -131,8 +135,8 @@ class GraphSearch:
         trained.genome.__dict__.update({k: v for k, v in child.genome.__dict__.items() if k != "weight_moments"})
         member = Member(job.id, trained.genome, job.recipe if job.recipe.rounds else self.recipe, *trained.score)
         status = admit(state.islands[job.island], self.settings.island_size, member)
-        if job.parent_fitness is not None and self.settings.adapt_rates:
-            credit(state.credits, child, (member.fitness < job.parent_fitness) * state.recent_cost / (trained.cost + 1))
+        if job.parents and self.settings.adapt_rates:
+            credit(state.credits, child, (member.fitness < job.expected) * state.recent_cost / (trained.cost + 1))
         self._note_progress(member)
         return candidate_line(job, child, trained, status)
 
@@ -157,9 +161,7 @@ class GraphSearch:
         if state.first is None:
             state.first = first_genome(self.problem, self.max_weights, None if settings.gentle else rng)
         if number == 0:
-            # An earlier model enters as it is, and so does ridge regression, which training need not improve on.
-            untrained = self.start is not None or (settings.gentle and settings.candidates != 1)
-            recipe = msgspec.structs.replace(self.recipe, rounds=0) if untrained else self.recipe
+            recipe = msgspec.structs.replace(self.recipe, rounds=0) if self._untrained_first else self.recipe
             return Train(number, self.seed, (Child(state.first, "transfer" if self.start else "first"),), recipe)
         genes = Genes(
             rng, number, adapted(self.cells, state.credits), settings.gentle, settings.stable, self.max_weights
@@ -183,7 +185,7 @@ class GraphSearch:
             mutated_recipe(recipe, rng) if settings.evolve_training else recipe,
             home,
             tuple(parent.id for parent in parents),
-            parents[0].fitness if parents else None,
+            known.fitness if (known := parents[0] if parents else champion(state.islands)) else 1.0,
             settings.screen,
         )
 

@@ -29,6 +29,7 @@ class Recipe(msgspec.Struct, frozen=True):
 
     rate: float
     decay: float
+    noise: float
     rounds: int
     whole_epochs: bool
     """Whether a round is exactly one pass over the training rows."""
@@ -45,7 +46,9 @@ class Trained(NamedTuple):
 
 def recipe_for(settings: Settings) -> Recipe:
     rounds, whole = settings.epochs or ROUNDS, settings.epochs is not None
-    return Recipe(settings.learning_rate, settings.weight_decay, rounds, whole, settings.averaging)
+    return Recipe(
+        settings.learning_rate, settings.weight_decay, settings.input_noise, rounds, whole, settings.averaging
+    )
 
 
 def packs_of(problem: Problem, role: Role) -> Packs:
@@ -58,24 +61,24 @@ def packs_of(problem: Problem, role: Role) -> Packs:
 
 def compile_kernels(loss: str) -> None:
     """Call each kernel once, on next to nothing."""
-    rows = Examples(
-        np.zeros((2, 1), np.float32), np.zeros((2, 1)), np.zeros((2, 1)), np.ones((1, 1)), (Span(0, 2, Role.TRAINING),)
-    )
-    Trainer(blank(1, 1), loss).sweep(
-        pack(lambda: [rows], [rows.spans], np.ones(1, np.int64), Role.TRAINING), np.arange(1)
-    )
+    ones, spans = np.ones((2, 1)), (Span(0, 2, Role.TRAINING),)
+    rows = Examples(ones.astype(np.float32), ones, ones, ones, ones[:1], spans)
+    Trainer(blank(1, 1), loss).sweep(pack(lambda: [rows], [spans], np.ones(1, np.int64), Role.TRAINING), np.arange(1))
 
 
 class Training:
     """Rounds of training, each followed by a score on the validation rows. The best round's weights are kept."""
 
     def __init__(
-        self, problem: Problem, genome: Genome, recipe: Recipe, rng: np.random.Generator, timer: Timer
+        self, problem: Problem, genome: Genome, recipe: Recipe, rng: np.random.Generator, timer: Timer, fitness: float
     ) -> None:
+        """`fitness` is what the genome is expected to have. The less is left unexplained, the less it is regularised."""
+        unexplained = min(fitness, 1.0)
         self.recipe, self.rng, self.timer = recipe, rng, timer
         self.training, self.validation = packs_of(problem, Role.TRAINING), packs_of(problem, Role.VALIDATION)
-        self.trainer = Trainer(genome, problem.loss)
-        self.pace = Pace(recipe.rate, recipe.decay, (1 - 1 / ROUND_STEPS) * recipe.averaging, LEAST_NORM)
+        noise = recipe.noise * unexplained
+        self.trainer = Trainer(genome, problem.loss, noise, noise * problem.preparation.sensor_levels)
+        self.pace = Pace(recipe.rate, recipe.decay * unexplained, (1 - 1 / ROUND_STEPS) * recipe.averaging, LEAST_NORM)
         self.best: Score | None = None
         self.weights, self.values, self.stopped = self.trainer.adam.average.copy(), 0.0, False
         self._outputs, self._queue = problem.outputs, np.zeros(0, np.int64)
