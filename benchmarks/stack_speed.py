@@ -66,7 +66,7 @@ class Case:
         """For each side, a function that trains for an epoch with Adam and a clipped gradient."""
         random = np.random.default_rng(0)
         trainer = Trainer(untrained(self.architecture, self.width, self.width, self.head, random), "mse", BATCH)
-        lessons = Lessons(self.wanted, self.origins)
+        lessons = Lessons(self.wanted, np.ones_like(self.wanted), self.origins)
         module, network, windows, wanted = self.in_torch()
         parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
         adam = torch.optim.Adam(parameters, 0.001, fused=True)

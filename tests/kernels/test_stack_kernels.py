@@ -64,7 +64,13 @@ def test_gradients_match_finite_differences(text, head, loss, dropout, scored):
     at_row = np.where(np.arange(19) == 7, -1, np.arange(19))
     rows, trainer = Rows(features, np.zeros(19, np.int64)), Trainer(stack, loss, 19, dropout, scored)
     for count in (5, 19):  # a smaller batch must leave nothing behind
-        assert trainer.learn(rows, Lessons(wanted, at_row), np.arange(count), Pace(0.0), np.random.default_rng(1))
+        assert trainer.learn(
+            rows,
+            Lessons(wanted, np.full_like(wanted, 1.5), at_row),
+            np.arange(count),
+            Pace(0.0),
+            np.random.default_rng(1),
+        )
     gradient = trainer.layout.stack(trainer.adam.gradient).parameters
 
     kept = (np.random.default_rng(1).random(trainer.layout.no_dropout.shape, np.float32) >= dropout) / (1 - dropout)
@@ -77,7 +83,7 @@ def test_gradients_match_finite_differences(text, head, loss, dropout, scored):
         misses = (
             plain_outputs(msgspec.structs.replace(stack, parameters=parameters), features, masks)[:, -scored:] - goals
         )
-        return np.nansum(np.abs(misses) ** (1 if loss == "mae" else 2)) / misses.size
+        return np.nansum(np.abs(1.5 * misses) ** (1 if loss == "mae" else 2)) / misses.size
 
     for i in [*np.random.default_rng(0).permutation(stack.weights)[:120], stack.weights - 1]:
         nudge = 1e-6 * (np.arange(stack.weights) == i)

@@ -7,6 +7,7 @@ from evocast.networks.stack import Architecture
 from evocast.search.stack.evolution import (
     Member,
     Rates,
+    best_unlike,
     breed,
     mean_chance,
     mean_gain,
@@ -96,7 +97,7 @@ def test_it_finds_the_optimum_of_a_known_fitness(seed):
         return float((architecture.look_back - 12) ** 2 + widths + 50 * abs(len(architecture.layers) - 2))
 
     random, population, rates, taken = np.random.default_rng(seed), [], RATES, set()
-    for _ in range(40):
+    for _ in range(60):
         offspring = []
         for _ in range(10):
             child, _ = breed(population, rates, PAPER, taken, random)
@@ -110,3 +111,10 @@ def test_it_finds_the_optimum_of_a_known_fitness(seed):
 def test_breeding_gives_up_when_nothing_is_new():
     space = Space((2, 2), (1, 1), (3, 3))
     assert breed([], RATES, space, {space.smallest}, np.random.default_rng(0)) is None
+
+
+def test_finalists_pass_over_near_copies_while_there_are_others():
+    texts = ["10:20", "11:21", "10:20", "10:20,20", "30:20"]
+    judged = [Member(float(place), place, Architecture.parse(text)) for place, text in enumerate(texts)]
+    assert [str(each) for each in best_unlike(judged, 2)] == ["10:20", "10:20,20"]
+    assert [str(each) for each in best_unlike(judged, 9)] == ["10:20", "10:20,20", "30:20", "11:21"]

@@ -83,6 +83,6 @@ def test_very_many_outputs_thin_the_windows_out(monkeypatch):
     monkeypatch.setattr(windows, "MOST_VALUES", 1000)
     problem, _ = posed(dataset(y=np.arange(2000.0)), horizon=4, preset="paper")
     table = windows.table_of(problem)
-    origins, (wanted, _), *_ = table.training
+    origins, (wanted, *_), *_ = table.training
     assert 500 < wanted.size < 1200 and origins[-1] > 1300
     np.testing.assert_allclose(wanted[:-4, 0], table.rows.features[origins[:-4] + 1, 0], atol=1e-6)

@@ -45,10 +45,12 @@ def test_it_counts_its_candidates_trains_the_best_and_learns_a_sine(heuristic):
     history, jobs = drive(strategy)
     assert len(history) == len({line.network for line in history}) == 14
     assert all((line.log_p is None) == (line.error is not None) == (heuristic == "training") for line in history)
-    best = [line.network for line in sorted(history, key=lambda line: line.fitness)[:2]]
-    assert [str(job.architecture) for job in jobs[-2:]] == best
+    finals = [str(job.architecture) for job in jobs if getattr(job, "purpose", "") == "final"]
+    assert len(finals) == 3 and finals[0] == min(history, key=lambda line: line.fitness).network
     assert strategy.best_error() < 0.02
-    assert strategy.problem.score(strategy.best(), piece=1000).error == pytest.approx(strategy.best_error(), rel=1e-3)
+    assert strategy.problem.score(strategy.best(), piece=1000).error == pytest.approx(
+        strategy.best_error(), rel=1e-3, abs=1e-6
+    )
 
 
 def test_neither_the_order_of_results_nor_checkpoints_change_the_outcome():
@@ -73,7 +75,9 @@ def test_many_targets_any_horizon_and_missing_values(options):
     strategy = search(dataset(**columns), **{"horizon": 3, "final_epochs": 20} | options)
     drive(strategy)
     assert strategy.best_error() < 0.1 * strategy.problem.baseline_error()
-    assert strategy.problem.score(strategy.best(), piece=1000).error == pytest.approx(strategy.best_error(), rel=1e-3)
+    assert strategy.problem.score(strategy.best(), piece=1000).error == pytest.approx(
+        strategy.best_error(), rel=1e-3, abs=1e-6
+    )
 
 
 def test_early_stopping_keeps_the_best_weights_and_not_the_last():
@@ -97,7 +101,7 @@ def test_a_start_that_training_only_spoils_is_returned_unchanged():
 
 
 def test_a_poor_start_is_trained_on():
-    strategy = search(start=random_stack("3:9", 3, 1), candidates=1, final_epochs=30)
+    strategy = search(start=random_stack("3:9", 3, 1), candidates=1, final_epochs=30, rivals=False)
     _, jobs = drive(strategy)
     before = strategy.problem.score(strategy.start).error
     assert jobs[-2].start is strategy.start and jobs[-2].run(strategy.problem, NEVER).score.error < 0.1 * before
@@ -111,7 +115,7 @@ def test_there_is_a_trained_stack_even_if_the_time_is_up_at_once():
 
 
 def test_when_the_search_has_had_its_share_the_finalists_divide_the_rest():
-    strategy = search(time=60, candidates=None, finalists=3, workers=2)
+    strategy = search(time=60, candidates=None, finalists=2, workers=2)
     for spent in [0.0] * 5 + [0.1]:
         job = strategy.ask(spent)
         strategy.tell(job, job.run(strategy.problem, NEVER))

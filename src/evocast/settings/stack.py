@@ -50,22 +50,23 @@ class StackSettings:
     max_step: int = option(5, "First limit on such a move.", "N", least=1, most=10_000)
     novel: bool = option(True, "Never judge one architecture twice.", paper=False)
     racing: bool = option(True, "Stop sampling a candidate that is clearly behind.", paper=False)
-    finalists: int = option(4, "How many of the best architectures to train fully.", "N", least=1, most=1_000, paper=1)
-    rivals: bool = option(True, "Let stacks trained before the finalists compete with them.", paper=False)
+    finalists: int = option(3, "How many of the best architectures to train fully.", "N", least=1, most=1_000, paper=1)
+    rivals: bool = option(True, "Let a plain stack, and any trained earlier, compete with the finalists.", paper=False)
     final_epochs: int | None = option(
         None, "Most epochs for a finalist. Default: fitted to the data.", "N", least=1, paper=100
     )
     batch_size: int = option(32, "Windows in a step of Adam.", "N", least=1, most=10_000)
     dropout: float | None = option(
         None,
-        "Share of units silenced in training. Default: 0 and 0.2 by turns.",
+        "Share of units silenced in training. Default: 0 and 0.1 by turns.",
         "SHARE",
         least=0,
         most=0.95,
         paper=0.5,
     )
+    stack_decay: float = option(0.01, "Decoupled weight decay of a stack.", "DECAY", least=0, most=100, paper=0.0)
     patience: int = option(10, "Validations without a gain before training slows or stops.", "N", least=1)
-    anneal: bool = option(True, "Lower the learning rate as training goes on.", paper=False)
+    anneal: bool = option(True, "Begin at twice the learning rate, and lower it to 0.", paper=False)
     inner_steps: bool = option(
         True, "Learn from the forecasts in a window's later half, not only its last.", paper=False
     )

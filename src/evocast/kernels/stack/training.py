@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evocast.kernels.compiling import kernel
+from evocast.kernels.graph.training import OUTLIER
 from evocast.kernels.lanes import FLUSH_DENORMALS, aligned, float_mode, item
 from evocast.kernels.optimiser import Adam, Pace, descend, start
 from evocast.kernels.stack.layout import Layout
@@ -17,6 +18,8 @@ class Lessons(NamedTuple):
 
     wanted: np.ndarray
     """float32 [lesson, output]; NaN does not count."""
+    swing: np.ndarray
+    """float32 [lesson, output]: what a miss is multiplied by."""
     at_row: np.ndarray
     """int64 [row]: its lesson, or −1."""
 
@@ -35,6 +38,7 @@ def _learn(
     masks: np.ndarray,
     sizes: tuple[int, int, int],
     absolute: bool,
+    outlier: float,
 ) -> bool:
     """A step of Adam for each batch of origins. `masks` is [batch, window, unit], and is gone through in a ring."""
     mode, dense, sound = float_mode(FLUSH_DENORMALS), plan[len(plan) - 1], True
@@ -50,10 +54,10 @@ def _learn(
                 lesson = item(lessons.at_row, origin - back) if origin - back >= item(rows.first, origin) else -1
                 sums = dense.sums + ((look_back - 1 - back) * count + window) * dense.sum_stride
                 for output in range(outputs):
-                    made, slope = head(kind, item(work, sums + output))
-                    miss = made - item(lessons.wanted, lesson * outputs + output) if lesson >= 0 else np.float32(0)
-                    pull = np.sign(miss) if absolute else miss + miss
-                    work[np.uintp(sums + output)] = pull * slope * share if miss == miss else np.float32(0)
+                    (made, slope), at = head(kind, item(work, sums + output)), max(lesson, 0) * outputs + output
+                    miss, swing = made - item(lessons.wanted, at), item(lessons.swing, at)
+                    pull = np.sign(miss) if absolute else 2 * swing * min(max(miss, -outlier), outlier)
+                    work[np.uintp(sums + output)] = pull * swing * slope * share if lesson >= 0 and miss == miss else 0
         for i in range(len(turn)):
             transposed[np.uintp(i)] = adam.weights[item(turn, i)]
         backward(plan, transposed, adam.gradient, work, count, look_back, scored, mask)
@@ -80,4 +84,4 @@ class Trainer:
             draws = random.random((-(-len(origins) // layout.batch), *masks.shape[1:]), np.float32)
             masks = (draws >= self._dropout) * np.float32(1 / (1 - self._dropout))
         state = layout.plan, layout.work, layout.turn, self._transposed, self.adam
-        return bool(_learn(*state, pace, rows, lessons, origins, masks, self._sizes, self._absolute))
+        return bool(_learn(*state, pace, rows, lessons, origins, masks, self._sizes, self._absolute, OUTLIER))

@@ -11,6 +11,7 @@ from evocast.search.stack.space import Space
 GROWTH, SHRINKAGE = 1.5, 4.0
 LEAST_CHANCE = 1e-6
 TRIES = 60
+ALIKE = 1.5
 
 
 class Member(msgspec.Struct, frozen=True, order=True):
@@ -98,3 +99,18 @@ def next_generation(
     if population:
         rates = rates.times(GROWTH if quality(survivors) > quality(population) else 1 / SHRINKAGE, space)
     return survivors, rates
+
+
+def best_unlike(members: Sequence[Member], count: int) -> list[Architecture]:
+    """The best architectures, passing over near copies of a better one while there are others."""
+
+    def alike(a: Architecture, b: Architecture) -> bool:
+        genes = zip((a.look_back, *a.layers), (b.look_back, *b.layers), strict=False)
+        return len(a.layers) == len(b.layers) and all(max(pair) <= ALIKE * min(pair) for pair in genes)
+
+    ranked = list(dict.fromkeys(member.architecture for member in sorted(members)))
+    chosen: list[Architecture] = []
+    for architecture in ranked:
+        if len(chosen) < count and not any(alike(architecture, other) for other in chosen):
+            chosen.append(architecture)
+    return list(dict.fromkeys([*chosen, *ranked]))[:count]

@@ -77,7 +77,7 @@ class Errors:
 
     def __init__(self, problem: Problem, architecture: Architecture, method: Method) -> None:
         table, sizes = table_of(problem), (problem.inputs, problem.outputs)
-        origins, (wanted, _), span_starts, _ = table.training
+        origins, (wanted, *_), span_starts, _ = table.training
         inside = np.flatnonzero(origins >= span_starts)
         chosen = inside[spread(len(inside), method.rows or len(inside))]
         fitting = VALUES_AT_ONCE // (4 * max(architecture.layers) + sum(sizes))

@@ -13,7 +13,7 @@ from evocast.networks.stack import Architecture, Stack
 from evocast.search.candidate import Candidate
 from evocast.search.contract import Idle, Timer, random_stream
 from evocast.search.problem import Problem, Score
-from evocast.search.stack.evolution import Member, Rates, breed, mean_chance, mean_gain, next_generation
+from evocast.search.stack.evolution import Member, Rates, best_unlike, breed, mean_chance, mean_gain, next_generation
 from evocast.search.stack.jobs import Sample, Sampled, Train
 from evocast.search.stack.sampling import Method
 from evocast.search.stack.space import space_for
@@ -24,7 +24,9 @@ from evocast.settings import Settings
 OPENING_END, SEARCH_END, PAPER_SEARCH_END, FINAL_END = 0.12, 0.25, 0.6, 0.96
 PAPER_CANDIDATES = 100
 OPENING = Architecture(8, (16,))
-DROPOUTS = (0.0, 0.2)
+PLAIN = Architecture(20, (48,))
+"""Trained beside the finalists, so that a heuristic which misleads on some data costs little."""
+DROPOUTS = (0.0, 0.1)
 VALIDATION_COST = 1e8
 """Multiply-adds that one validation may take for each second of the budget."""
 BREEDING = 1
@@ -177,8 +179,10 @@ class StackSearch:
         """The finalists share the time that is left, as many at once as there are workers."""
         state, settings, rows = self.state, self.settings, self.problem.rows(Role.TRAINING)
         state.searching = False
-        ranked = list(dict.fromkeys(member.architecture for member in sorted(state.judged))) or [self.opening]
-        finalists: list[tuple[Architecture, Stack | None]] = [(each, None) for each in ranked[: settings.finalists]]
+        chosen = best_unlike(state.judged, settings.finalists)
+        if settings.rivals and (plain := self.space.repaired(PLAIN)) not in chosen:
+            chosen.append(plain)
+        finalists: list[tuple[Architecture, Stack | None]] = [(each, None) for each in chosen or [self.opening]]
         if self.start is not None:
             finalists.insert(0, (self.start.architecture, self.start))
         usual = 1_000 * rows if settings.time else min(200 * rows, 2_000_000)
@@ -214,7 +218,7 @@ class StackSearch:
             validated=int(np.clip(VALIDATION_COST * settings.time / cost, 256, 20_000)) if settings.time else 20_000,
             batch=settings.batch_size,
             rate=settings.learning_rate,
-            decay=settings.weight_decay,
+            decay=settings.stack_decay,
             averaging=settings.averaging,
             dropout=dropout if settings.dropout is None else settings.dropout,
             patience=settings.patience,

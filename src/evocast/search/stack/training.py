@@ -7,6 +7,7 @@ from functools import partial
 import msgspec
 import numpy as np
 
+from evocast.kernels.graph.training import OUTLIER
 from evocast.kernels.optimiser import Pace
 from evocast.kernels.stack.running import forecast, windows_per_call
 from evocast.kernels.stack.training import Trainer
@@ -16,7 +17,7 @@ from evocast.search.contract import Timer
 from evocast.search.problem import Problem, Score
 from evocast.search.stack.windows import Table, spread, table_of
 
-LEAST_STEPS, MOST_WINDOWS = 20, 40_000
+LEAST_STEPS, MOST_WINDOWS = 50, 40_000
 """A validation follows each epoch, within these bounds on the training between two."""
 SLOWINGS, SLOWDOWN = 3, 4.0
 
@@ -65,7 +66,7 @@ def train(
     weights = trainer.adam.average.copy() if warm else None
     done, checked, checks, stale, slowings, progress = 0, 0, 0, 0, 0, 0.0
     while progress < 1 and len(origins):
-        rate = course.rate * (0.5 + 0.5 * math.cos(math.pi * progress) if course.anneal else 1) / SLOWDOWN**slowings
+        rate = course.rate * (1 + math.cos(math.pi * progress) if course.anneal else 1) / SLOWDOWN**slowings
         some = next(calls)[: course.windows - done]
         if not trainer.learn(table.rows, table.training.lessons, some, Pace(rate, course.decay, memory), random):
             break
@@ -83,9 +84,8 @@ def train(
             stale, slowings = 0, slowings + 1
             if slowings > SLOWINGS * course.anneal:
                 break
-    cost = (3.0 * done + checks * min(course.validated, len(table.validation.origins))) * stack.architecture.cost(
-        *sizes
-    )
+    passes = 3.0 * done + checks * min(course.validated, len(table.validation.origins))
+    cost = passes * stack.architecture.cost(*sizes)
     return Trained(None if weights is None else trainer.layout.stack(weights), best, cost)
 
 
@@ -95,7 +95,7 @@ def _shuffled(origins: np.ndarray, size: int, random: np.random.Generator) -> It
 
 
 def _validate(trainer: Trainer, table: Table, course: Course, size: int, loss: str, timer: Timer) -> Score | None:
-    origins, (wanted, _), _, copies = table.validation
+    origins, (wanted, swing, _), _, copies = table.validation
     chosen, totals = spread(len(origins), course.validated), np.zeros(3)
     for some in np.split(chosen, range(size, len(chosen), size)):
         if timer.over():
@@ -103,5 +103,8 @@ def _validate(trainer: Trainer, table: Table, course: Course, size: int, loss: s
         counts = ~np.isnan(wanted[some])
         made = forecast(trainer.layout, trainer.adam.average, table.rows, origins[some])
         misses = np.where(counts, made - wanted[some], 0).astype(np.float64)
-        totals += losses(misses, loss).sum(), losses(misses * table.scales[copies[some]], loss).sum(), counts.sum()
+        limited = np.minimum(np.abs(misses), OUTLIER) * swing[some] if loss == "mse" else 1.0
+        misses *= swing[some]
+        in_units = losses(misses * table.scales[copies[some]], loss)
+        totals += np.sum(np.abs(misses) * limited), in_units.sum(), counts.sum()
     return Score(*(totals[:2] / max(totals[2], 1)).tolist()) if np.isfinite(totals).all() else None

@@ -10,7 +10,7 @@ from evocast.kernels.stack.passes import Rows
 from evocast.kernels.stack.training import Lessons
 from evocast.search.problem import VALUES_AT_ONCE, Problem
 
-MOST_VALUES = 2**26
+MOST_VALUES = 2**25
 """Origins times outputs that one role keeps. Past this, runs of origins are chosen evenly."""
 RUN = 32
 
@@ -54,8 +54,8 @@ def _tabulate(problem: Problem) -> Table:
     rows = Rows(np.empty((count, problem.inputs), np.float32), np.empty(count, np.int64))
     scales, at_once = np.empty((copies, problem.outputs)), max(1, VALUES_AT_ONCE // problem.outputs)
     every = {role: 1 + problem.rows(role) * problem.outputs // MOST_VALUES for role in roles}
-    nothing = np.zeros(0, np.int64)
-    pieces = {role: [(nothing, np.zeros((0, problem.outputs), np.float32), nothing, nothing)] for role in roles}
+    integers, floats = np.zeros(0, np.int64), np.zeros((0, problem.outputs), np.float32)
+    pieces = {role: [[integers, floats, floats, integers, integers]] for role in roles}
     first, seen = 0, dict.fromkeys(roles, 0)
     for number, stretch in enumerate(problem.examples()):
         stop, scales[number % copies] = first + len(stretch.features), stretch.scale.ravel()
@@ -69,13 +69,14 @@ def _tabulate(problem: Problem) -> Table:
                 wanted = np.clip(stretch.wanted(span, problem.steps, some), -1e12, 1e12).astype(np.float32)
                 useful = ~np.isnan(wanted).all(axis=1)
                 labels = (np.full(np.count_nonzero(useful), label) for label in (first + span.start, number % copies))
-                pieces[span.role].append((first + some[useful], wanted[useful], *labels))  # type: ignore[arg-type]
+                swing = np.tile(stretch.swing[some[useful]].astype(np.float32), len(problem.steps))
+                pieces[span.role].append([first + some[useful], wanted[useful], swing, *labels])
         first = stop
 
     def joined(role: Role) -> Windows:
-        origins, wanted, span_starts, owners = map(np.concatenate, zip(*pieces.pop(role), strict=True))
+        origins, wanted, swing, span_starts, owners = map(np.concatenate, zip(*pieces.pop(role), strict=True))
         at_row = np.full(count, -1, np.int64)
         at_row[origins] = np.arange(len(origins))
-        return Windows(origins, Lessons(wanted, at_row), span_starts, owners)
+        return Windows(origins, Lessons(wanted, swing, at_row), span_starts, owners)
 
     return Table(rows, joined(Role.TRAINING), joined(Role.VALIDATION), scales)
