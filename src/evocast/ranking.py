@@ -20,7 +20,7 @@ OPTIONS = (
     *("samples", "measure", "threshold", "truncation", "head"),
 )
 """The options of `fit` that bear on a ranking."""
-SAMPLES_PER_TASK = 10
+SAMPLES_PER_JOB = 10
 
 
 def rank(data: Any, target: Any = None, architecture: str | Iterable[str] = (), **options: Any) -> list[dict[str, Any]]:
@@ -31,10 +31,11 @@ def rank(data: Any, target: Any = None, architecture: str | Iterable[str] = (), 
     below the threshold. The greater `log_p`, the better the architecture is expected to train.
     """
     from evocast.networks.stack import Architecture
-    from evocast.search.contract import Timer, random_stream
-    from evocast.search.stack.sampling import Errors, Method, moments
+    from evocast.search.contract import Timer
+    from evocast.search.stack.jobs import Draws
+    from evocast.search.stack.sampling import Method, moments
     from evocast.search.stack.space import refuse_if_huge
-    from evocast.search.workers import threads
+    from evocast.search.workers import workers_for
 
     if unused := [name for name in map(canonical, options) if name not in (*OPTIONS, "config")]:
         raise InputError(f"{flag(unused[0])} is an option of fit that has no bearing on a ranking.")
@@ -50,20 +51,15 @@ def rank(data: Any, target: Any = None, architecture: str | Iterable[str] = (), 
             raise InputError(f"The look-back of {each} is more than the longest unbroken stretch, of {longest:,} rows.")
 
     seed, timer = secrets.randbelow(2**31) if settings.seed is None else settings.seed, Timer(0.0, None)
-
-    def sampled(each: Architecture, first: int) -> list[Any]:
-        # The stream is named by the architecture, so its figures depend neither on the others nor on the workers.
-        source, random = Errors(problem, each, method), random_stream(seed, first, each.look_back, *each.layers)
-        return [source.sample(random, timer.over) for _ in range(min(SAMPLES_PER_TASK, method.samples - first))]
-
-    with threads(settings.workers) as workers:
-        firsts = range(0, method.samples, SAMPLES_PER_TASK)
+    size = max(SAMPLES_PER_JOB, method.samples // 100)
+    shares = [(first, min(size, method.samples - first)) for first in range(0, method.samples, size)]
+    with workers_for(None, settings.workers) as workers:
         try:
-            tasks = [[workers.executor.submit(sampled, each, first) for first in firsts] for each in chosen]
-            figures = [moments([error for task in own for error in task.result()]) for own in tasks]
+            jobs = [[Draws(first, seed, each, method, count) for first, count in shares] for each in chosen]
+            futures = [[workers.submit(job, problem, timer) for job in own] for own in jobs]
+            figures = [moments([error for future in own for error in future.result()]) for own in futures]
         finally:
             timer.stop()
-            workers.executor.shutdown(cancel_futures=True)
     return [
         {"architecture": str(each), "mean": mean, "sd": deviation, "log_p": method.log_p(mean, deviation)}
         for each, (mean, deviation) in zip(chosen, figures, strict=True)

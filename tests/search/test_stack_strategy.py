@@ -101,7 +101,7 @@ def test_a_start_that_training_only_spoils_is_returned_unchanged():
 
 
 def test_a_poor_start_is_trained_on():
-    strategy = search(start=random_stack("3:9", 3, 1), candidates=1, final_epochs=30, rivals=False)
+    strategy = search(start=random_stack("3:9", 1, 1), derived=False, candidates=1, final_epochs=30, rivals=False)
     _, jobs = drive(strategy)
     before = strategy.problem.score(strategy.start).error
     assert jobs[-2].start is strategy.start and jobs[-2].run(strategy.problem, NEVER).score.error < 0.1 * before

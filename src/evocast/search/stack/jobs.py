@@ -47,6 +47,22 @@ class Sample(msgspec.Struct, frozen=True, tag="sample"):
         return Sampled(self.method.log_p(*moments(errors)), len(errors) * source.cost)
 
 
+class Draws(msgspec.Struct, frozen=True, tag="draws"):
+    """Some of an architecture's samples, for a ranking. They depend on neither its rivals nor the workers."""
+
+    id: int
+    """The number of the first sample."""
+    seed: int
+    architecture: Architecture
+    method: Method
+    count: int
+
+    def run(self, problem: Problem, timer: Timer) -> list[float | None]:
+        source = Errors(problem, self.architecture, self.method)
+        random = random_stream(self.seed, self.id, self.architecture.look_back, *self.architecture.layers)
+        return [source.sample(random, timer.over) for _ in range(self.count) if not timer.over()]
+
+
 class Train(msgspec.Struct, frozen=True, tag="train-stack"):
     id: int
     seed: int

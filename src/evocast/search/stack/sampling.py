@@ -10,9 +10,9 @@ import numpy as np
 from evocast.errors import InputError
 from evocast.kernels.stack.products import PANEL
 from evocast.kernels.stack.running import windows_per_call
-from evocast.kernels.stack.sampling import Sampler, batch
+from evocast.kernels.stack.sampling import Batch, Sampler, batch
 from evocast.model.metrics import losses
-from evocast.networks.stack import Architecture
+from evocast.networks.stack import GATES, Architecture
 from evocast.search.problem import VALUES_AT_ONCE, Problem
 from evocast.search.stack.windows import spread, table_of
 from evocast.settings import Settings
@@ -76,28 +76,34 @@ class Errors:
     """
 
     def __init__(self, problem: Problem, architecture: Architecture, method: Method) -> None:
-        table, sizes = table_of(problem), (problem.inputs, problem.outputs)
-        origins, (wanted, *_), span_starts, _ = table.training
-        inside = np.flatnonzero(origins >= span_starts)
-        chosen = inside[spread(len(inside), method.rows or len(inside))]
-        fitting = VALUES_AT_ONCE // (4 * max(architecture.layers) + sum(sizes))
-        size = max(1, min(windows_per_call(architecture, *sizes), fitting) // PANEL) * PANEL
-        pieces = [chosen[first : first + size] for first in range(0, len(chosen), size)]
-        self._batches = [
-            (batch(table.rows, origins[some], span_starts[some], architecture.look_back), wanted[some])
-            for some in pieces
-        ]
-        self._count = max(1, sum(np.count_nonzero(~np.isnan(goals)) for _, goals in self._batches))
+        self._table, self._look_back = table_of(problem), architecture.look_back
+        training, sizes = self._table.training, (problem.inputs, problem.outputs)
+        inside = np.flatnonzero(training.origins >= training.span_starts)
+        self._chosen = inside[spread(len(inside), method.rows or len(inside))]
+        fitting = VALUES_AT_ONCE // (GATES * max(architecture.layers) + sum(sizes))
+        self._size = max(1, min(windows_per_call(architecture, *sizes), fitting) // PANEL) * PANEL
+        self._batches: dict[int, tuple[Batch, np.ndarray, np.ndarray]] = {}
         self._sampler = Sampler(architecture, *sizes, method.head)
         self.measure: Callable[[np.ndarray], np.ndarray] = partial(losses, loss=method.measure)
-        self.cost = float(len(chosen) * architecture.cost(*sizes))
+        self.cost = float(len(self._chosen) * architecture.cost(*sizes))
         """Multiply-adds in one sample."""
 
     def sample(self, random: np.random.Generator, stop: Callable[[], bool]) -> float | None:
         """None if it was stopped."""
-        draw, total = self._sampler.draw(random), 0.0
-        for windows, wanted in self._batches:
+        draw, total, count = self._sampler.draw(random), 0.0, 0
+        for first in range(0, len(self._chosen), self._size):
             if stop():
                 return None
-            total += float(np.nansum(self.measure(self._sampler.outputs(draw, windows) - wanted), dtype=np.float64))
-        return total / self._count
+            windows, wanted, counts = self._batch(first)
+            misses = (self._sampler.outputs(draw, windows) - wanted)[counts]
+            total, count = total + float(self.measure(misses).sum(dtype=np.float64)), count + len(misses)
+        return total / max(count, 1)
+
+    def _batch(self, first: int) -> tuple[Batch, np.ndarray, np.ndarray]:
+        """Laid out when first needed, so that a stop is heard on long data."""
+        if first not in self._batches:
+            some, training = self._chosen[first : first + self._size], self._table.training
+            windows = batch(self._table.rows, training.origins[some], training.span_starts[some], self._look_back)
+            wanted = training.lessons.wanted[some]
+            self._batches[first] = windows, wanted, ~np.isnan(wanted)
+        return self._batches[first]
