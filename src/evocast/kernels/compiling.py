@@ -5,17 +5,20 @@ import hashlib
 import inspect
 import logging
 import os
+import pickle
+import secrets
+import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numba
 import platformdirs
-from numba.core import caching
+from llvmlite import binding
+from numba.core import caching, compiler, serialize
 
 PACKAGE = Path(__file__).parent.parent
 # Kernels allocate nothing, so they run without reference counts. NaN and infinity keep their meaning: divergence shows.
@@ -27,8 +30,12 @@ _spent = [0.0]
 
 
 def seconds_compiling() -> float:
-    """How long this process has spent compiling kernels."""
+    """How long this process has spent compiling kernels, or waiting for others to."""
     return _spent[0]
+
+
+def count_as_compiling(seconds: float) -> None:
+    _spent[0] += seconds
 
 
 def part(function: Callable[..., Any]) -> Any:
@@ -39,8 +46,7 @@ def part(function: Callable[..., Any]) -> Any:
 def kernel(function: Callable[..., Any]) -> Any:
     """A function that Python calls. It releases the GIL, and is compiled once for each install and kind of CPU."""
     compiled = numba.njit(function, no_cfunc_wrapper=True, **OPTIONS)
-    with contextlib.suppress(OSError):  # with nowhere to write, each process compiles for itself
-        compiled._cache = _Cache(function, _folder(Path(inspect.getfile(function)).parent))
+    compiled._cache = _Cache(function)
     return compiled
 
 
@@ -50,28 +56,27 @@ def _folder(sources: Path) -> Path:
     files = {PACKAGE / "arithmetic.py", PACKAGE / "data/preparation.py"}
     files |= {*PACKAGE.glob("kernels/*.py"), *PACKAGE.glob("networks/*.py"), *sources.glob("*.py")}
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files))).hexdigest()[:16]
-    folder = Path(os.environ.get("EVOCAST_CACHE") or platformdirs.user_cache_dir("evocast"), digest)
-    folder.mkdir(parents=True, exist_ok=True)
-    if not os.access(folder, os.W_OK):
-        raise PermissionError(folder)
-    return folder
+    return Path(os.environ.get("EVOCAST_CACHE") or platformdirs.user_cache_dir("evocast"), digest)
 
 
-class _Cache(caching.FunctionCache):
-    """Numba's cache, which keeps CPUs and signatures apart, made safe for processes that write to it at once."""
+class _Cache(caching.NullCache):
+    """A file for each kernel, signature and kind of CPU, renamed into place when whole.
 
-    def __init__(self, function: Callable[..., Any], folder: Path) -> None:
-        previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-        try:
-            super().__init__(function)
-        finally:
-            numba.config.CACHE_DIR = previous
-        self._lock = filelock.FileLock(folder / "lock")
+    Numba's own cache has an index, and processes that write it at once can pair one CPU with another's code. Locks are
+    no cure, since many shared file systems ignore them. A file that cannot be read or written costs a compilation.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function, self._folder = function, _folder(Path(inspect.getfile(function)).parent)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        with self._alone():
-            if (loaded := super().load_overload(signature, context)) is not None:
-                return loaded
+        context.refresh()
+        with contextlib.suppress(OSError):
+            content = self._path(signature, context.codegen()).read_bytes()
+            if hashlib.sha256(content[32:]).digest() == content[:32]:
+                saved, code = pickle.loads(content[32:])
+                if saved == signature:
+                    return compiler.CompileResult._rebuild(context, *code)
         self._began = time.monotonic()
         if not _announced.is_set():
             _announced.set()
@@ -79,11 +84,25 @@ class _Cache(caching.FunctionCache):
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        _spent[0] += time.monotonic() - self._began
-        with self._alone():
-            super().save_overload(signature, compiled)
+        count_as_compiling(time.monotonic() - self._began)
+        if compiled.library.has_dynamic_globals:  # addresses that mean nothing in another process
+            return
+        path, content = self._path(signature, compiled.codegen), serialize.dumps((signature, compiled._reduce()))
+        partial = path.with_suffix(f".{secrets.token_hex(8)}.partial")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial.write_bytes(hashlib.sha256(content).digest() + content)
+            partial.replace(path)
+        except OSError:
+            with contextlib.suppress(OSError):
+                partial.unlink()
 
-    @contextlib.contextmanager
-    def _alone(self) -> Iterator[None]:
-        with contextlib.suppress(OSError), self._lock:  # a full disk costs a compilation, not the run
-            yield
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        function, code = self._function, self._function.__code__
+        source = function.__module__, function.__qualname__, code.co_firstlineno, str(signature)
+        closure = serialize.dumps([cell.cell_contents for cell in function.__closure__ or ()])
+        # The host's own features count even when Numba is told to target others, since lane widths may follow them.
+        cpu = codegen.magic_tuple(), binding.get_host_cpu_features().flatten()
+        tools = sys.implementation.cache_tag, numba.__version__, binding.llvm_version_info
+        digest = hashlib.sha256(repr((source, cpu, tools)).encode() + closure).hexdigest()[:32]
+        return self._folder / f"{function.__name__}-{digest}.kernel"
