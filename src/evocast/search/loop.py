@@ -4,10 +4,12 @@ import contextlib
 import queue
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import CancelledError, Future, wait
 from dataclasses import dataclass, field
 from typing import Any
 
+from evocast.errors import InputError
+from evocast.kernels.compiling import count_as_compiling
 from evocast.search.contract import Candidate, Idle, Job, Strategy, Timer
 from evocast.search.problem import Problem
 from evocast.search.workers import Workers
@@ -45,10 +47,11 @@ class Search:
             self._futures[job.id].add_done_callback(lambda _: arrived.put(job.id))
 
         try:
+            _postpone(timer, workers.prepare(self.problem, self.strategy, timer))
             for job in list(self.pending.values()):
                 start(job)
             while not timer.over():
-                window = self.window if self.in_order else window_for(workers.count, False)
+                window = self.window if self.in_order else window_for(max(workers.present, 1), False)
                 while len(self.pending) < window and not isinstance(asked := self.strategy.ask(timer.spent()), Idle):
                     start(asked)
                 if not self.pending:
@@ -68,17 +71,33 @@ class Search:
         finally:
             for future in self._futures.values():
                 future.cancel()
+            workers.stop(timer)
 
     def gather(self, timer: Timer) -> None:
         """After the time is up, tell what the jobs that were under way had reached."""
         running = {key: future for key, future in self._futures.items() if not future.cancelled()}
         wait(running.values(), timeout=GRACE)
         for key, future in running.items():
-            if future.done():
+            if future.done() and not _cut_off(future.exception(), timer):
                 self._tell(key, timer)
 
     def _tell(self, key: int, timer: Timer) -> None:
         result = self._futures.pop(key).result()
-        if (candidate := self.strategy.tell(self.pending.pop(key), result)) is not None:
-            candidate.seconds = round(time.time() - timer.start, 3)
+        told = self.strategy.tell(self.pending.pop(key), result)
+        seconds = round(time.time() - timer.start, 3)
+        for candidate in told if isinstance(told, list) else [] if told is None else [told]:
+            candidate.seconds = seconds
             self.history.append(candidate)
+
+
+def _cut_off(error: BaseException | None, timer: Timer) -> bool:
+    """Whether a job was withdrawn or lost its worker, perhaps to the very signal that stopped the run."""
+    return error is not None and (timer.stopped or isinstance(error, CancelledError | InputError))
+
+
+def _postpone(timer: Timer, seconds: float) -> None:
+    """Leave these seconds out of the run's time."""
+    count_as_compiling(seconds)
+    timer.start += seconds
+    if timer.end is not None:
+        timer.end += seconds
