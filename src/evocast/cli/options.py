@@ -30,7 +30,7 @@ def _option(name: str) -> Decorator:
     choices = [
         choice for kind in kinds if typing.get_origin(kind) is typing.Literal for choice in typing.get_args(kind)
     ]
-    repeated, default = typing.get_origin(field.type) is tuple, field.default
+    repeated, default = typing.get_origin(field.type) is tuple, typing.cast(Any, field.default)
     shown = (
         ", ".join(map(str, default))
         if repeated

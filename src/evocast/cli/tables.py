@@ -28,7 +28,12 @@ def read_aloud(forecaster: Forecaster, files: Sequence[str], date_order: str | N
 def protect(out: Path | None, model: Path, data: Dataset, *more: str | None) -> None:
     """Refuse an --out that is one of the command's own inputs."""
     if out is not None and out.exists():
-        inputs = [model, model / "model.evocast", *filter(None, more), *{series.source for series in data.series}]
+        inputs: list[str | Path] = [
+            model,
+            model / "model.evocast",
+            *filter(None, more),
+            *{series.source for series in data.series},
+        ]
         if any(Path(path).exists() and out.samefile(path) for path in inputs):
             raise InputError(f"--out {out} is also an input of this command, and would be lost. Choose another name.")
 

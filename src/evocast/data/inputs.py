@@ -58,7 +58,7 @@ class Inputs(msgspec.Struct, frozen=True):
             if series.local is None:
                 raise InputError(f"{series.source} has no clock, and this model uses the {' and '.join(self.cycles)}.")
             parts.append(self.waves(series.local.view(np.int64) / 1e6))
-        return np.require(parts[0] if len(parts) == 1 else np.hstack(parts), requirements="CW")
+        return np.require(parts[0] if len(parts) == 1 else np.hstack(parts), requirements=["C", "W"])
 
     def waves(self, seconds: np.ndarray) -> np.ndarray:
         """[row, wave] at these wall-clock times, in seconds since 1970."""

@@ -8,11 +8,13 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from evocast.arithmetic import Value, clip, sqrt, trace, where_present
+from evocast.arithmetic import Value, clip, sqrt, trace, where_less, where_present
 
 FEATURES = ("level", "change", "trend", "drift")
 RATES = (1.0, 0.15, 0.02)
 """Change, trend and drift are distances from running means that follow a column at these rates."""
+LEAP = 100.0
+"""So many deviations are no ordinary move."""
 NOISE_RATE = 0.06
 
 V = Value
@@ -27,11 +29,16 @@ def _prepare(
 
     def feature(x: V, gain: V) -> V:
         # Sensors have heavy tails: beyond a deviation or two a feature grows as a square root, and then not at all.
-        z = clip(where_present(x, x * gain, 0.0), -100.0, 100.0)
+        z = clip(where_present(x, x * gain, 0.0), -LEAP, LEAP)
         return z / sqrt(sqrt(1.0 + softness * z * z))
 
-    means = [now - (1.0 - rate) * lag for rate, lag in zip(RATES[1:], lags[1:], strict=True)]
-    return now, *means, *map(feature, (now - centre, *lags), (level, change, trend, drift))
+    def follow(lag: V, rate: float) -> V:
+        # A mean sits out the row of a leap, which may be a spike, and joins the new level if that lasts.
+        after_leap = where_less(abs(lag) * 0.5, abs(lags[0]), lag, 0.0)
+        return now - where_less(LEAP, abs(lag) * drift, after_leap, (1.0 - rate) * lag)
+
+    features = map(feature, (now - centre, *lags), (level, change, trend, drift))
+    return now, *map(follow, lags[1:], RATES[1:]), *features
 
 
 def _swing(last: V, fast: V, trend: V) -> V:
@@ -39,7 +46,7 @@ def _swing(last: V, fast: V, trend: V) -> V:
 
     The features saturate there, and this lets a network undo a spike thousands of deviations high.
     """
-    z = clip(where_present(last, (last - fast) * trend * 0.1, 0.0), -1e4, 1e4)
+    z = clip(where_present(last, (last - fast) * trend * 0.1, 0.0), -1e8, 1e8)
     return sqrt(1.0 + z * z)
 
 
@@ -52,10 +59,10 @@ def _track(actual: V, forecast: V, noise: V, typical: V) -> tuple[V, V]:
     """One target's running one-step error, which starts at `typical`, and the width that its intervals scale with."""
     miss = abs(actual - forecast)
     noise = where_present(miss, noise + NOISE_RATE * (clip(miss, 0.0, 20.0 * (noise + typical)) - noise), noise)
-    return noise, noise + 0.1 * typical
+    return noise, noise + 0.25 * typical
 
 
-PREPARE, SWING, RESTORE, TRACK = map(trace, (_prepare, _swing, _restore, _track))
+PREPARE, SWING, RESTORE, TRACK = trace(_prepare), trace(_swing), trace(_restore), trace(_track)
 
 
 class Preparation(msgspec.Struct, frozen=True, eq=False):

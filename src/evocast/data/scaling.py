@@ -46,7 +46,7 @@ def fit_preparation(
     scale = _scales(actual, steps, settings.loss) if relative else np.tile(level, (len(steps), 1))
     if pool:
         numbers[1, own] = np.sqrt(np.mean(numbers[1, own] ** 2) + np.var(numbers[0, own]) * (numbers[-1, 0] > 0))
-        numbers[np.ix_([0, 2, 3, 4], own)] = numbers[np.ix_([0, 2, 3, 4], own)].mean(axis=1, keepdims=True)
+        numbers[:, own] = numbers[:, own].mean(axis=1, keepdims=True)
         scale[:] = scale.mean(axis=1, keepdims=True)
     numbers[1:-1] = np.divide(1.0, numbers[1:-1], out=np.zeros_like(numbers[1:-1]), where=numbers[1:-1] > 1e-300)
     scale = np.where(scale > 0, scale, np.where(level > 0, level, 1.0))

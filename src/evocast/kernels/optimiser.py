@@ -46,7 +46,7 @@ def descend(adam: Adam, pace: Pace) -> bool:
     squares = np.float32(0)
     for i in range(len(weights)):
         squares += gradient[i] * gradient[i]
-    norm = squares**0.5
+    norm = float(squares) ** 0.5
     if not norm < 1e18:
         return False
     steps[0] += 1

@@ -188,7 +188,7 @@ def _spread(size: int, seeds: slice, starts: np.ndarray, ends: np.ndarray) -> np
     reached = np.zeros(size, bool)
     reached[seeds] = True
     count = -1
-    while count != (count := np.count_nonzero(reached)):
+    while count != (count := int(np.count_nonzero(reached))):
         reached[ends[reached[starts]]] = True
     return reached
 

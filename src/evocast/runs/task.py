@@ -49,8 +49,8 @@ class Task:
         """Changes whenever a row that the fit uses does."""
         digest = hashlib.sha256(repr((self.inputs, self.targets, [s.spans for s in self.stretches])).encode())
         for stretch in self.stretches:
-            digest.update(stretch.rows)
-            digest.update(b"" if self.inputs.horizon else stretch.actual)
+            digest.update(stretch.rows.data)
+            digest.update(b"" if self.inputs.horizon else stretch.actual.data)
         return digest.hexdigest()
 
     def ranges(self, role: Role) -> list[dict[str, Any]]:
@@ -87,9 +87,9 @@ def build_task(source: Any, settings: Settings, old: Model | None = None) -> Tas
 
     searched = [piece for stretch in stretches for piece in stretch.without_holdout()]
     preparation = old.preparation if old and same else fit_preparation(searched, inputs, targets, steps, settings)
-    start = None
+    network = None
     if old is not None:
-        preparation, start = (preparation, old.network) if same else transferred(old, inputs, targets, preparation)
+        preparation, network = (preparation, old.network) if same else transferred(old, inputs, targets, preparation)
     notes = [_described(data, inputs, stretches), *data.notes, *notes]
     if len(stretches) > len({id(series) for series, _ in places}):
         outages = [f"{series.name} at row {first:,}" for series, first in places if first]
@@ -97,7 +97,7 @@ def build_task(source: Any, settings: Settings, old: Model | None = None) -> Tas
     if preparation.copies > 1:
         notes.append(f"The {len(targets):,} targets share one network (--no-share to give each its own outputs).")
     problem = Problem(preparation, searched, steps, settings.loss)
-    return Task(data, test, inputs, tuple(targets), stretches, places, problem, start, notes)
+    return Task(data, test, inputs, tuple(targets), stretches, places, problem, network, notes)
 
 
 def _read_beside(given: Sequence[Any], data: Dataset) -> Dataset | None:
@@ -130,7 +130,7 @@ def _stretches(
     shares = settings.validation_share * carve_validation, settings.holdout_share
     roles = carve(useful, settings.horizon, *shares, settings.interleave)
     stretches = [
-        Stretch(*(array[start:stop] for array in arrays[series.name]), spans)  # type: ignore[call-arg]
+        Stretch(arrays[series.name][0][start:stop], arrays[series.name][1][start:stop], spans)
         for (series, start, stop), spans in zip(pieces, roles, strict=True)
     ]
     return stretches, [(series, start) for series, start, _ in pieces]

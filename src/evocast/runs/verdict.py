@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from evocast.data.split import Role
-from evocast.model.intervals import calibrate
+from evocast.model.intervals import calibrate, uncalibrated
 from evocast.model.metrics import comparison, losses
 from evocast.model.model import Forecasts, Model, Stepper
 from evocast.model.tables import baseline
@@ -60,6 +60,7 @@ class Assessment(NamedTuple):
 def assess(model: Model, task: Task) -> Assessment:
     held = any(span.role == Role.HOLDOUT for stretch in task.stretches for span in stretch.spans)
     role = Role.HOLDOUT if held else Role.VALIDATION
+    model = _with_typical_errors(model, task, role)
     misses, baseline_misses, widths = _misses(model, task, role)
     counts = ~np.isnan(baseline_misses)
     misses[~counts] = np.nan
@@ -81,6 +82,18 @@ def assess(model: Model, task: Task) -> Assessment:
     return Assessment(msgspec.structs.replace(model, intervals=intervals), verdict, worse)
 
 
+def _with_typical_errors(model: Model, task: Task, role: Role) -> Model:
+    """Intervals follow a running error, which should start from the model's usual one. A rough figure is enough."""
+    misses, baseline_misses, _ = _misses(model, task, role, most_spans=4)
+    first = np.where(np.isnan(baseline_misses[:, 0]), np.nan, np.abs(misses[:, 0]))
+    limited = np.minimum(first, 10 * model.intervals.typical)
+    typical = np.nansum(limited, axis=0) / np.maximum(np.count_nonzero(~np.isnan(limited), axis=0), 1)
+    if model.preparation.copies > 1:
+        typical = model.intervals.typical * np.mean(typical / model.intervals.typical)
+    typical = np.where(typical > 0, typical, model.intervals.typical)
+    return msgspec.structs.replace(model, intervals=uncalibrated(typical, len(model.steps)))
+
+
 def significant(gains: np.ndarray, overlap: int, chance: float = CHANCE) -> bool:
     """A one-sided t-test that the mean gain is above 0, on sums of blocks, since neighbouring rows are correlated."""
     from scipy.special import stdtr
@@ -96,13 +109,13 @@ def _block_sums(values: np.ndarray, overlap: int) -> np.ndarray:
     return np.add.reduceat(values, np.arange(0, len(values), length)) if len(values) else values
 
 
-def _misses(model: Model, task: Task, role: Role) -> list[np.ndarray]:
+def _misses(model: Model, task: Task, role: Role, most_spans: int = 10**9) -> list[np.ndarray]:
     """The model's and the baseline's errors [row, step, target] and the widths [row, target], on these rows."""
     stepper, steps, parts = Stepper(model), model.steps, []
     spans = [(stretch, span) for stretch in task.stretches for span in stretch.spans if span.role == role]
     # With very many outputs, every few rows are enough.
     every = 1 + sum(span.stop - span.start for _, span in spans) * model.preparation.scale.size // MOST_VALUES
-    for stretch, span in spans:
+    for stretch, span in spans[:: 1 + len(spans) // most_spans]:
         origins = np.asarray(span.origins(steps), int)[::every]
         start = max(span.start - WARM_UP // every, 0)
         for first, made in stepper.through(stretch.rows[start : span.stop]):

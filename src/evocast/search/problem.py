@@ -68,8 +68,8 @@ class Problem:
             digest.update(array.tobytes())
         for stretch in self.stretches:
             digest.update(repr(stretch.spans).encode())
-            digest.update(np.ascontiguousarray(stretch.rows))
-            digest.update(np.ascontiguousarray(stretch.actual))
+            digest.update(np.ascontiguousarray(stretch.rows).data)
+            digest.update(np.ascontiguousarray(stretch.actual).data)
         return digest.hexdigest()[:32]
 
     def once(self, name: Hashable, make: Callable[[], T]) -> T:
@@ -117,8 +117,9 @@ class Problem:
                     made, done = outputs(stretch, done, origins[-1] + 1), origins[-1] + 1
                     wanted = stretch.wanted(span, self.steps, origins)
                     miss = np.where(np.isnan(wanted), 0.0, made[-len(origins) :] - wanted)
-                    miss *= np.tile(stretch.swing[origins], len(self.steps))
-                    in_units = losses(miss * stretch.scale.ravel(), self.loss)
+                    in_units = losses(
+                        miss * (stretch.scale * stretch.swing[origins, None]).reshape(miss.shape), self.loss
+                    )
                     totals += losses(miss, self.loss).sum(), in_units.sum(), np.count_nonzero(~np.isnan(wanted))
                 if (seen := seen + len(stretch.features)) >= most_rows and totals[2]:
                     break

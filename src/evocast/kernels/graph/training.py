@@ -23,16 +23,16 @@ WORK_PER_CALL = 2e8
 DRAWS = 8192
 _DRAWS = np.random.default_rng(0).standard_normal(DRAWS + LANES, np.float32)
 OUTLIER = 30.0
-"""Beyond this many times its scale, an error's square is continued as a line: one spike must not steer a search."""
+"""An error counts as so many times its scale at most: one spike must not steer a search."""
 
 
 def _miss(output: V, actual: V, base: V, swing: V, scale: V, absolute: V) -> tuple[V, ...]:
-    """An output's gradient, its loss with and without the limit on outliers, and 1 if it counts."""
-    wanted = (actual - base) / scale
-    error = where_present(wanted, output * swing - wanted, 0.0)
-    slope = where_less(0.0, absolute, clip(error * 1e6, -1.0, 1.0), clip(error, swing * -OUTLIER, swing * OUTLIER))
-    exact = error * where_less(0.0, absolute, slope, error)
-    return slope * swing, error * slope, exact, where_present(wanted, 1.0, 0.0)
+    """An output's gradient, its loss with outliers limited, its exact loss in the data's units, and 1 if it counts."""
+    wanted = (actual - base) / (scale * swing)
+    error = where_present(wanted, output - wanted, 0.0)
+    limited, weight, miss = clip(error, -OUTLIER, OUTLIER), clip(swing, 1.0, 4.0), error * scale * swing
+    slope = where_less(0.0, absolute, clip(error * 1e6, -1.0, 1.0), limited * weight) * weight
+    return slope, slope * limited, where_less(0.0, absolute, abs(miss), miss * miss), where_present(wanted, 1.0, 0.0)
 
 
 _miss_in_lanes = lowered(trace(_miss))
@@ -85,14 +85,12 @@ def _compare(
         place, ahead = plan.nodes[hidden + number, PLACE], packs.steps[number // targets] * lanes
         origin = (number % targets * times + pack * packs.steps[-1]) * lanes + block * floats
         scale = load(packs.scale, (pack * outputs + number) * lanes, shape)
-        own = splat(0, shape)
         for at in range(0, floats, lanes):
             actual, base = load(packs.actual, origin + at + ahead, shape), load(packs.base, origin + at, shape)
             output, swing = load(work, place + at, shape), load(packs.swing, origin + at, shape)
             slope, limited, exact, counts = _miss_in_lanes(output, actual, base, swing, scale, is_absolute)
             store(work, place + GRADIENT * stride + at, slope)
-            loss, own, count = loss + limited, own + exact, count + counts
-        in_units += own * (scale if absolute else scale * scale)
+            loss, in_units, count = loss + limited, in_units + exact, count + counts
     totals[0] += total(loss)
     totals[1] += total(in_units)
     totals[2] += total(count)

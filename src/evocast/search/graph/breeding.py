@@ -1,6 +1,5 @@
 """How the next candidate is made from the islands."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -80,7 +79,7 @@ class Breeder:
     genes: Genes
     rates: dict[str, float]
 
-    def parents(self, islands: list[list[Member]], home: int, full: bool) -> tuple[str, Sequence[Member]]:
+    def parents(self, islands: list[list[Member]], home: int, full: bool) -> tuple[str, list[Member]]:
         """The way to breed, and the parents, the fitter first."""
         rng, island, settings = self.genes.rng, islands[home], self.settings
         first, way = island[rng.integers(len(island))], rng.random() if full else 1.0

@@ -37,6 +37,6 @@ def champion(islands: list[list[Member]]) -> Member | None:
 
 
 def extinguish(islands: list[list[Member]]) -> None:
-    """Empty the island whose best is worst. An empty island is refilled with mutants of the best of all."""
-    if len(islands) > 1 and all(islands):
+    """Empty the island whose best is worst. It is then refilled with mutants of the best of all."""
+    if len(islands) > 1:
         max(islands, key=lambda island: island[0].fitness).clear()

@@ -206,7 +206,7 @@ def _around(genome: Genome, depth: float) -> tuple[np.ndarray, np.ndarray]:
 def _usual_count(ends: np.ndarray, genes: Genes) -> float:
     """A normal draw with the mean and deviation of how many of these edge ends each node has."""
     counts = np.bincount(ends)
-    nodes = max(np.count_nonzero(counts), 1)
+    nodes = max(int(np.count_nonzero(counts)), 1)
     mean = len(ends) / nodes
     return genes.rng.normal(mean, max(int(counts @ counts) / nodes - mean * mean, 0.0) ** 0.5)
 
@@ -214,7 +214,7 @@ def _usual_count(ends: np.ndarray, genes: Genes) -> float:
 def _new_edge(genome: Genome, genes: Genes, recurrent: bool) -> Genome | None:
     sources, edges, depth = _sources(genome, genes), genome.edges, genome.nodes["depth"]
     for _ in range(TRIES):
-        source, target = genes.pick(sources), genes.pick(genome.computed)
+        source, target = (nodes[genes.rng.integers(len(nodes))] for nodes in (sources, genome.computed))
         delay = int(genes.delays(1)[0]) if recurrent else 0
         if (recurrent or depth[source] < depth[target]) and not np.any(
             (edges["source"] == source) & (edges["target"] == target) & (edges["delay"] == delay)

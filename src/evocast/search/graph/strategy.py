@@ -31,6 +31,7 @@ class State(msgspec.Struct):
     first: Genome | None = None
     asked: int = 0
     told: int = 0
+    last_extinction: int = 0
     cost: float = 0.0
     recent_cost: float = 0.0
     credits: dict[str, float] = {}
@@ -127,8 +128,6 @@ class GraphSearch:
             return None
         state.told, state.cost = state.told + 1, state.cost + trained.cost + 1
         state.recent_cost += (trained.cost - state.recent_cost) / min(state.told, 16)
-        if self.settings.extinction and state.told % self.settings.extinction == 0:
-            extinguish(state.islands)
         if trained.score is None:
             return candidate_line(job, child, trained, "diverged")
         # Training changes no gene's reach, so the trained genome need not work it out again.
@@ -138,6 +137,9 @@ class GraphSearch:
         if job.parents and self.settings.adapt_rates:
             credit(state.credits, child, (member.fitness < job.expected) * state.recent_cost / (trained.cost + 1))
         self._note_progress(member)
+        if self.settings.extinction and state.told >= state.last_extinction + self.settings.extinction and self._full():
+            state.last_extinction = state.told
+            extinguish(state.islands)
         return candidate_line(job, child, trained, status)
 
     def best(self) -> Network | None:
@@ -167,12 +169,13 @@ class GraphSearch:
             rng, number, adapted(self.cells, state.credits), settings.gentle, settings.stable, self.max_weights
         )
         breeder = Breeder(settings, genes, adapted(self.rates, state.credits))
-        if state.islands[home]:
-            full = all(len(island) >= settings.island_size for island in state.islands)
-            way, parents = breeder.parents(state.islands, home, full)
+        best = champion(state.islands)
+        if best is not None and state.last_extinction and len(state.islands[home]) < settings.island_size:
+            way, parents = "mutation", [best]
+        elif state.islands[home]:
+            way, parents = breeder.parents(state.islands, home, self._full() or state.last_extinction > 0)
         else:
-            extinct = settings.extinction and state.told >= settings.extinction
-            way, parents = "mutation", [best] if extinct and (best := champion(state.islands)) else []
+            way, parents = "mutation", []
         child = breeder.crossed(way, parents[0].genome, parents[1].genome) if len(parents) > 1 else None
         if child is None:
             parents, count = parents[:1], 1 if settings.screen == "none" else SCREENED
@@ -185,7 +188,7 @@ class GraphSearch:
             mutated_recipe(recipe, rng) if settings.evolve_training else recipe,
             home,
             tuple(parent.id for parent in parents),
-            known.fitness if (known := parents[0] if parents else champion(state.islands)) else 1.0,
+            parents[0].fitness if parents else best.fitness if best else 1.0,
             settings.screen,
         )
 
@@ -200,6 +203,9 @@ class GraphSearch:
             or not all(state.islands)
         ):
             state.last_gain = state.told, sum(bests) / len(bests)
+
+    def _full(self) -> bool:
+        return all(len(island) >= self.settings.island_size for island in self.state.islands)
 
     def _stalled(self) -> bool:
         state, settings = self.state, self.settings

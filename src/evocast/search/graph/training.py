@@ -108,9 +108,9 @@ class Training:
             if self.timer.over():
                 self.stopped = True
                 return False
-            loss, _, values = self.trainer.sweep(packs, batch, self.pace)
+            loss, in_units, values = self.trainer.sweep(packs, batch, self.pace)
             self.values += 3 * values
-            if not math.isfinite(loss):
+            if not math.isfinite(loss + in_units):
                 return False
         return True
 

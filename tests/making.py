@@ -1,0 +1,45 @@
+"""Small genomes and data for tests."""
+
+import numpy as np
+import polars as pl
+from click.testing import CliRunner
+
+from evocast.cli import main
+from evocast.networks.cells import CELLS
+from evocast.networks.fixed import with_random_weights
+from evocast.networks.genome import blank, edge_genes
+from evocast.search.graph.genes import Genes
+from evocast.search.graph.mutations import MUTATIONS
+
+HIDDEN_CELLS = [name for name in CELLS if name != "linear"]
+
+
+def minimal(inputs, outputs, rng):
+    every = edge_genes(np.arange(inputs)[:, None], inputs + np.arange(outputs))
+    return with_random_weights(blank(inputs, outputs).with_genes(edges=every), rng)
+
+
+def random_genome(seed, inputs=3, outputs=2, cells=HIDDEN_CELLS, mutations=25, stable=False, most=120):
+    """Grown by every mutation, so that it has disabled genes, loops and long delays."""
+    rng = np.random.default_rng(seed)
+    genome = minimal(inputs, outputs, rng)
+    for number in range(mutations):
+        genes = Genes(rng, seed * 1000 + number, dict.fromkeys(cells, 1.0), stable=stable, max_weights=most)
+        name = "add_node" if number < 2 else rng.choice(list(MUTATIONS))
+        child = MUTATIONS[name].apply(genome, genes)
+        if child is not None and child.is_connected and len(child.hidden):
+            genome = child
+    return with_random_weights(genome, rng)
+
+
+def driven(rows=600, seed=0):
+    """`y` follows `u` one row later, so it can be forecast almost exactly. `noise` is of no use."""
+    rng = np.random.default_rng(seed)
+    u, y = rng.normal(size=rows), np.zeros(rows)
+    for t in range(1, rows):
+        y[t] = 0.8 * y[t - 1] + u[t - 1] + 0.05 * rng.normal()
+    return pl.DataFrame({"u": u, "noise": rng.normal(size=rows), "y": 50 + y})
+
+
+def command(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)

@@ -1,0 +1,44 @@
+import numpy as np
+import polars as pl
+import pytest
+from making import driven
+
+import evocast
+from evocast.runs import model_file
+from evocast.runs.task import build_task
+from evocast.settings import resolve
+
+
+@pytest.fixture(scope="module")
+def old(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("old")
+    evocast.Forecaster("y", candidates=30, seed=0, out=folder).fit(driven())
+    return folder
+
+
+def start(old, data, target="y"):
+    task = build_task(data, resolve({"target": target}), model_file.load(old))
+    forecaster = evocast.Forecaster()
+    forecaster._model = task.model(task.start)
+    return forecaster
+
+
+def test_on_the_same_columns_the_old_model_enters_unchanged(old):
+    later = (driven(seed=1) * 2).select("y", "noise", "u")
+    assert start(old, later).backtest(later).equals(evocast.load(old).backtest(later))
+    retrained = evocast.Forecaster("y", candidates=12, seed=0, from_=old).fit(later)
+    assert retrained.summary_.inputs == ["u", "noise", "y"]
+    assert retrained.history_[0].operator == "transfer"
+    assert "The old model has MSE" in retrained.summary_.lines()[1]
+
+
+def test_added_columns_leave_the_kept_weights_unchanged_at_the_start(old):
+    wider = driven(seed=1).rename({"u": "U"}).with_columns(extra=pl.col("noise").shift(1), z=pl.col("y") * 2)
+    made = start(old, wider, ["z", "y"]).backtest(wider).filter(target="y")["forecast"]
+    np.testing.assert_allclose(made, evocast.load(old).backtest(wider)["forecast"], atol=1e-5)
+
+
+def test_a_search_goes_on_without_a_removed_input(old):
+    forecaster = evocast.Forecaster("y", candidates=12, seed=0, **{"from": old}).fit(driven(seed=1).drop("noise"))
+    line = forecaster.evaluate(driven(seed=2)).row(0, named=True)
+    assert line["mse"] < 0.1 * line["persistence_mse"]
