@@ -53,7 +53,7 @@ class Case:
         ours = batch(self.rows, self.origins, self.rows.first, self.architecture.look_back)
         module, network, windows, wanted = self.in_torch()
 
-        @torch.no_grad()
+        @torch.inference_mode()
         def theirs() -> float:
             for parameter in module.parameters():
                 if parameter.requires_grad:
@@ -139,5 +139,6 @@ def main() -> None:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # as our kernels do
     with threadpool_limits(1):
         main()

@@ -21,7 +21,7 @@ from evocast.search.stack.training import Course, Trained
 from evocast.settings import Settings
 
 # Shares of the time at which each stage ends. The rest is for the last validation.
-OPENING_END, SEARCH_END, PAPER_SEARCH_END, FINAL_END = 0.12, 0.25, 0.6, 0.96
+OPENING_END, SEARCH_END, LATE_SEARCH_END, FINAL_END = 0.12, 0.25, 0.5, 0.96
 PAPER_CANDIDATES = 100
 OPENING = Architecture(8, (16,))
 PLAIN = Architecture(20, (48,))
@@ -56,7 +56,8 @@ class StackState(msgspec.Struct):
     offspring: list[Member] = []
     judged: list[Member] = []
     searching: bool = True
-    search_end: float = 1.0
+    began: float = 0.0
+    """The share of the time that was gone before the first job."""
     winner: Winner | None = None
 
 
@@ -87,11 +88,11 @@ class StackSearch:
         state = self.state
         if not state.jobs:
             self._plan_opening(spent)
-        if state.searching and spent >= state.search_end:
+        if state.searching and spent >= self._search_end():
             state.planned = [job for job in state.planned if not _is_candidate(job)]
         if state.searching and not state.planned and not state.awaited:
             self._end_generation()
-            if spent < state.search_end:
+            if spent < self._search_end():
                 self._plan_generation()
             if not state.planned:
                 self._plan_finals(spent)
@@ -141,9 +142,15 @@ class StackSearch:
         return population[-1].fitness if len(population) >= self.settings.population else None
 
     def _plan_opening(self, spent: float) -> None:
-        left, windows = 1 - spent, min(20 * self.problem.rows(Role.TRAINING), 100_000)
-        self.state.search_end = spent + left * (PAPER_SEARCH_END if self.settings.preset == "paper" else SEARCH_END)
-        self._plan_training(self.opening, None, spent + left * OPENING_END, "opening", windows, 0.0, self.start)
+        self.state.began, windows = spent, min(20 * self.problem.rows(Role.TRAINING), 100_000)
+        self._plan_training(self.opening, None, self._at(OPENING_END), "opening", windows, 0.0, self.start)
+
+    def _at(self, share: float) -> float:
+        return self.state.began + (1 - self.state.began) * share
+
+    def _search_end(self) -> float:
+        """The first generation may take longer, since it waits for the data to be laid out."""
+        return self._at(SEARCH_END if self.state.population and self.settings.preset != "paper" else LATE_SEARCH_END)
 
     def _end_generation(self) -> None:
         state, quality = self.state, mean_chance if self.settings.heuristic == "sampling" else mean_gain
@@ -167,13 +174,13 @@ class StackSearch:
             if settings.novel:
                 taken.add(child)
             if settings.heuristic == "sampling":
-                self._plan(Sample(state.jobs, self.seed, child, parent, state.search_end, self.method, bar))
+                self._plan(Sample(state.jobs, self.seed, child, parent, self._search_end(), self.method, bar))
             else:
                 rows = self.problem.rows(Role.TRAINING)
                 windows = (settings.epochs or 1) * rows
                 if settings.epochs is None and settings.fit_space:
                     windows = int(np.clip(rows, 3_000, 15_000))
-                self._plan_training(child, parent, state.search_end, "candidate", windows, DROPOUTS[-1])
+                self._plan_training(child, parent, self._search_end(), "candidate", windows, DROPOUTS[-1])
 
     def _plan_finals(self, spent: float) -> None:
         """The finalists share the time that is left, as many at once as there are workers."""
