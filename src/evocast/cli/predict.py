@@ -1,17 +1,26 @@
+import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
 from evocast.cli import options, tables
+from evocast.errors import InputError
 
 
 @click.command()
 @options.model_and_files
 @click.option("--future", metavar="FILE", help="The coming values of the --known columns.")
+@click.option("--follow", is_flag=True, help="With - as the FILE: forecast after each row of standard input.")
 @options.out
 def predict(
-    model: Path, files: tuple[str, ...], level: float | None, future: str | None, out: Path | None, **forms: Any
+    model: Path,
+    files: tuple[str, ...],
+    level: float | None,
+    future: str | None,
+    follow: bool,
+    out: Path | None,
+    **forms: Any,
 ) -> None:
     """The next steps after each series' last row.
 
@@ -20,8 +29,19 @@ def predict(
     from evocast.forecaster import load
     from evocast.model.tables import predict as predicted
 
+    if follow and files != ("-",):
+        raise InputError("--follow reads standard input. Try: tail -n +1 -f FILE | evocast predict MODEL - --follow")
+    if follow and out is not None:
+        raise InputError("--follow writes to standard output. Leave out --out, and redirect it with > or >>.")
     forecaster = load(model)
+    coming = None if future is None else forecaster.read(future, **forms)
+    if follow:
+        from evocast.data import following
+        from evocast.model.following import forecasts
+
+        rows = following.follow(sys.stdin.buffer, forecaster.model_.layout, **forms)
+        tables.write(forecasts(forecaster.model_, rows, level, coming), None)
+        return
     data = tables.read_aloud(forecaster, files, **forms)
     tables.protect(out, model, data, future)
-    coming = None if future is None else forecaster.read(future, **forms)
     tables.write([predicted(forecaster.model_, data, level, coming)], out)

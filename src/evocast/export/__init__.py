@@ -1,0 +1,78 @@
+"""A model as ONNX, a C header, DOT or SVG."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import zipfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evocast.errors import InputError
+
+if TYPE_CHECKING:
+    from evocast.model.model import Model
+
+SUFFIXES = {".onnx": "onnx", ".h": "c", ".c": "c", ".dot": "dot", ".gv": "dot", ".svg": "svg"}
+# A header always takes one row at a time, so --streaming is true of it.
+OPTIONS = {
+    "onnx": ("level", "precision", "streaming"),
+    "c": ("level", "precision", "streaming", "name"),
+    "dot": (),
+    "svg": (),
+}
+
+log = logging.getLogger("evocast")
+
+
+def export(
+    model: Model,
+    path: Path,
+    format: str | None = None,
+    *,
+    level: float | None = None,
+    precision: str | None = None,
+    streaming: bool = False,
+    name: str | None = None,
+) -> None:
+    """Write the file whole or not at all. Without a `format`, the suffix of `path` gives it."""
+    from evocast.runs.archive import write_atomically
+
+    kind = SUFFIXES.get(path.suffix.lower()) if format is None else format.lower()
+    if kind not in OPTIONS:
+        cause = f"The suffix of {path} names no format" if format is None else f"There is no format {format!r}"
+        raise InputError(f"{cause}. Give --format onnx, c, dot or svg.")
+    for option, value in {"level": level, "precision": precision, "streaming": streaming or None, "name": name}.items():
+        if value is not None and option not in OPTIONS[kind]:
+            takers = " and ".join(other for other, options in OPTIONS.items() if option in options)
+            raise InputError(f"--{option} is for {takers}, and means nothing to --format {kind}. Leave it out.")
+    if _holds_a_model(path):
+        raise InputError(f"{path} is a saved model, which would be lost. Choose another name.")
+    if kind in ("dot", "svg"):
+        from evocast.export import drawing
+
+        write_atomically(path, (drawing.dot if kind == "dot" else drawing.svg)(model).encode())
+        return
+
+    from evocast.data.names import listing
+    from evocast.export import c, onnx, rounding
+    from evocast.export.layout import Export
+
+    wanted = Export(model, level, precision or "single")
+    if wanted.precision == "single":
+        rounding.refuse_if_too_coarse(model)
+    content = onnx.graph(wanted, streaming) if kind == "onnx" else c.header(wanted, name).encode()
+    write_atomically(path, content)
+    log.info(f"Wrote {path}. A row holds {listing(model.inputs.names)}; the file lists them in order.")
+    if wanted.unused:
+        log.info(f"Not used, so they may be NaN: {listing(wanted.unused)}.")
+
+
+def _holds_a_model(path: Path) -> bool:
+    from evocast.runs.model_file import MEMBER
+
+    with contextlib.suppress(OSError, zipfile.BadZipFile):
+        if path.is_file():
+            with zipfile.ZipFile(path) as archive:
+                return MEMBER in archive.namelist()
+    return False

@@ -1,0 +1,170 @@
+"""evocast as an sktime forecaster."""
+
+import dataclasses
+import logging
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+try:
+    import pandas as pd
+    from sktime.forecasting.base import BaseForecaster
+except ImportError as error:
+    raise ImportError(
+        'evocast.sktime needs the extra evocast[sktime]. In a clone of evocast, run: pip install ".[sktime]"'
+    ) from error
+
+from evocast.data.inputs import filled
+from evocast.data.names import position
+from evocast.data.reading import read
+from evocast.data.series import Dataset, Layout, Series
+from evocast.data.split import rows_needed
+from evocast.errors import InputError
+from evocast.forecaster import Forecaster
+from evocast.model.model import Stepper
+
+log = logging.getLogger("evocast")
+
+
+class EvocastForecaster(BaseForecaster):
+    """A small recurrent forecaster, designed by neuro-evolution.
+
+    The columns of ``y`` are the targets, those of ``X`` are known in advance, and the furthest step of ``fh`` is the
+    horizon. A series too short to search on is forecast by its last value. An interval at a coverage that the
+    held-out rows are too few for is infinite.
+
+    Parameters
+    ----------
+    time : str or float, optional
+        The time limit, such as "90s". Default: 60 s, or none with ``candidates``.
+    candidates : int, optional
+        How many candidates to try at most.
+    random_state : int, optional
+        The seed. With ``candidates`` and no ``time``, it repeats a fit.
+    options : dict, optional
+        Any other options of ``evocast.Forecaster``, such as ``{"loss": "mae"}``.
+
+    Attributes
+    ----------
+    forecaster_ : evocast.Forecaster or None
+        What was fitted, to save or export. None if the series was too short.
+    """
+
+    _tags: ClassVar[dict[str, Any]] = {
+        "authors": "evocast",
+        "maintainers": "evocast",
+        "y_inner_mtype": "pd.DataFrame",
+        "X_inner_mtype": "pd.DataFrame",
+        "requires-fh-in-fit": True,
+        "capability:multivariate": True,
+        "capability:exogenous": True,
+        "capability:categorical_in_X": False,
+        "capability:missing_values": True,
+        "capability:insample": False,
+        "capability:pred_int": True,
+        "capability:pred_int:insample": False,
+        "capability:update": True,
+        "capability:random_state": True,
+        "property:randomness": "stochastic",
+    }
+
+    def __init__(
+        self,
+        time: str | float | None = None,
+        candidates: int | None = None,
+        random_state: int | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> None:
+        self.time, self.candidates, self.random_state, self.options = time, candidates, random_state, options
+        super().__init__()
+
+    def _fit(self, y: pd.DataFrame, X: pd.DataFrame | None, fh: Any) -> Self:
+        self._cur_y, self._cur_X, self._horizon = y, X, int(max(fh.to_relative(self.cutoff)))
+        self.forecaster_: Forecaster | None = None
+        if (rows := int(y.notna().any(axis=1).sum())) < (needed := rows_needed(self._horizon)):
+            log.warning(f"{rows:,} rows are too few to search on ({needed:,} are needed): the last value is repeated.")
+            return self
+        data, options = _dataset(y, X), {"time": self.time, "candidates": self.candidates, "seed": self.random_state}
+        targets, known = (list(names) for names in np.split(np.array(data.layout.columns, object), [y.shape[1]]))
+        fixed = {"target": targets, "known": known or None, "horizon": self._horizon}
+        if clash := [name for name in self.options or {} if name in fixed]:
+            raise InputError(f"`options` cannot hold {clash[0]!r}: y, X and fh decide it.")
+        self.forecaster_ = Forecaster(**options | (self.options or {}) | fixed).fit(data)
+        return self
+
+    def _update(self, y: pd.DataFrame, X: pd.DataFrame | None = None, update_params: bool = True) -> Self:
+        """New rows always reach the state. With `update_params`, the search runs again on all rows."""
+        self._cur_y = y.combine_first(self._cur_y)[self._cur_y.columns]
+        if X is not None and self._cur_X is not None:
+            self._cur_X = X.combine_first(self._cur_X)[self._cur_X.columns]
+        if update_params:
+            self._fit(self._cur_y, self._cur_X, type(self.fh)(self._horizon))
+        return self
+
+    def _predict(self, fh: Any, X: pd.DataFrame | None) -> pd.DataFrame:
+        return pd.DataFrame(self._ahead(fh, X)[0], fh.to_absolute_index(self.cutoff), self._cur_y.columns)
+
+    def _predict_interval(self, fh: Any, X: pd.DataFrame | None, coverage: list[float]) -> pd.DataFrame:
+        forecast, halves = self._ahead(fh, X, coverage)
+        bounds = np.array([[forecast - half, forecast + half] for half in halves]).transpose(2, 3, 0, 1)
+        columns = self._get_columns(method="predict_interval", coverage=coverage)
+        return pd.DataFrame(bounds.reshape(len(forecast), -1), fh.to_absolute_index(self.cutoff), columns)
+
+    def _ahead(self, fh: Any, X: pd.DataFrame | None, coverage: Any = ()) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Forecasts [step of fh, target] from the cutoff, and half their interval at each coverage."""
+        y, steps = self._cur_y.loc[: self.cutoff[0]], np.asarray(fh.to_relative(self.cutoff), int) - 1
+        if not 0 <= steps.min() <= steps.max() < self._horizon:
+            raise InputError(f"This forecaster gives 1 to {self._horizon} steps after the cutoff. Fit it for this fh.")
+        if self.forecaster_ is None:
+            last = np.tile(filled(_numbers(y))[-1], (len(steps), 1))
+            return last, [np.full(last.shape, np.inf) for _ in coverage]
+        model, future = self.forecaster_.model_, None
+        (series,) = _dataset(y, self._cur_X, model.layout).series
+        if X is not None and self._cur_X is not None:
+            coming = type(fh)(np.arange(1, self._horizon + 1), freq=fh.freq).to_absolute_index(self.cutoff)
+            values = _numbers(X[self._cur_X.columns].reindex(coming))
+            future = values[:, [series.columns.index(name) - y.shape[1] for name in model.inputs.known]]
+        for _, made in Stepper(model).through(model.inputs.rows(series, future)):
+            forecast, width = made.values[-1], made.widths[-1]
+        return forecast[steps], [(_factors(model, share) * width)[steps] for share in coverage]
+
+    @classmethod
+    def get_test_params(cls, parameter_set: str = "default") -> list[dict[str, Any]]:
+        """Settings that fit in milliseconds."""
+        quick = {"workers": 1, "epochs": 1, "network": "ff1"}
+        return [
+            {"random_state": 0, "options": quick},
+            {"random_state": 1, "options": quick | {"network": "elman", "loss": "mae"}},
+        ]
+
+
+def _factors(model: Any, coverage: float) -> np.ndarray:
+    if coverage == 0:  # how sktime asks for the median
+        return np.zeros((len(model.steps), 1))
+    try:
+        return np.asarray(model.intervals.at(max(100 * coverage, 1)))
+    except InputError as error:
+        log.warning(f"The interval is infinite. {error}")
+        return np.full((len(model.steps), 1), np.inf)
+
+
+def _numbers(frame: pd.DataFrame) -> np.ndarray:
+    values = frame.to_numpy(float, na_value=np.nan)
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _dataset(y: pd.DataFrame, X: pd.DataFrame | None, layout: Layout | None = None) -> Dataset:
+    """y and X side by side. Only the index is read as a table is, so that no column is taken for a clock or an id."""
+    names, values = list(map(str, y.columns)), _numbers(y)
+    if X is not None:
+        names += [f"{name}" if position(str(name), names) is None else f"{name} in X" for name in X.columns]
+        values = np.hstack([values, _numbers(X.reindex(y.index))])
+    series, found = Series("y", "y", tuple(names), np.ascontiguousarray(values)), Layout()
+    index = y.index.to_timestamp() if isinstance(y.index, pd.PeriodIndex) else y.index
+    if isinstance(index, pd.DatetimeIndex):
+        timed = read(pd.DataFrame({"time": index, "value": 0.5}), time_column="time", layout=layout)
+        series, found = (
+            dataclasses.replace(series, times=timed.series[0].times, local=timed.series[0].local),
+            timed.layout,
+        )
+    return Dataset((series,), Layout(found.clock, time_columns=found.time_columns, columns=series.columns))

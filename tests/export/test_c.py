@@ -1,0 +1,121 @@
+import re
+import subprocess
+
+import numpy as np
+import pytest
+from export_models import (
+    GCC,
+    KINDS,
+    assert_matches,
+    case,
+    compiled,
+    graph,
+    model_on,
+    needs_gcc,
+    plant_data,
+    with_network,
+)
+
+from evocast.errors import InputError
+from evocast.export import export
+
+pytestmark = needs_gcc
+
+PROGRAM = """
+#include <stdio.h>
+#include <string.h>
+#include "model.h"
+#define SIZE (EVOCAST_HORIZON * EVOCAST_TARGETS)
+int main(void) {
+    static evocast_state state;
+    evocast_real row[EVOCAST_INPUTS], made[3 * SIZE];
+    memset(&state, 0x7f, sizeof state);
+    evocast_init(&state);
+    while (fread(row, sizeof row, 1, stdin)) {
+        evocast_step(&state, row, made);
+#ifdef EVOCAST_LEVEL
+        evocast_bounds(&state, made, made + SIZE, made + 2 * SIZE);
+        fwrite(made, sizeof *made, 3 * SIZE, stdout);
+#else
+        fwrite(made, sizeof *made, SIZE, stdout);
+#endif
+    }
+    return 0;
+}
+"""
+
+
+def run(model, data, folder, *flags, **options):
+    export(model, folder / "model.h", **options)
+    rows = model.inputs.rows(data.series[0]).astype(float if options.get("precision") == "double" else np.float32)
+    made = subprocess.run(compiled(folder, PROGRAM, *flags), input=rows.tobytes(), capture_output=True, check=True)
+    return np.frombuffer(made.stdout, rows.dtype).reshape(len(rows), -1, *model.preparation.scale.shape).swapaxes(0, 1)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_header_matches_backtest(kind, tmp_path):
+    model, data = case(kind)
+    assert_matches(run(model, data, tmp_path, "-O2"), model, data)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_bounds_match_in_double_precision(kind, tmp_path):
+    model, data = case(kind)
+    assert_matches(run(model, data, tmp_path, level=80, precision="double"), model, data, 80, 1e-4)
+
+
+def test_a_model_of_ten_thousand_weights_stays_within_its_arrays(tmp_path):
+    model, data = case("every cell")
+    model = with_network(model, graph(["swish", "lstm", "gru", "mgu", "ugrnn", "delta"] * 50, 7000))
+    assert model.network.weights > 9000
+    checked = "-fsanitize=bounds", "-fsanitize-undefined-trap-on-error"
+    assert_matches(run(model, data, tmp_path, "-O1", *checked, level=90), model, data, 90)
+
+
+def test_names_stay_text(tmp_path):
+    names = [
+        '</script>"quoted"',
+        "end */ int x; /*",
+        "back\\slash\\",
+        "温度 °C ??/",
+        "a\nb\u202e1 evocast_x",
+        "$ %s {0}",
+    ]
+    model = model_on(plant_data(500, 0, names=names), graph(["gru"], 2), target=names[3])
+    export(model, tmp_path / "model.h", name="pump")
+    program = """#include <stdio.h>
+        #include "model.h"
+        int main(void) {
+            const char *inputs[PUMP_INPUTS] = PUMP_INPUT_NAMES, *targets[PUMP_TARGETS] = PUMP_TARGET_NAMES;
+            const int used[] = PUMP_INPUT_USED;
+            for (int i = 0; i < PUMP_INPUTS; i++) printf("%s|%d|", inputs[i], used[i]);
+            return printf("%s", targets[0]) < 0;
+        }"""
+    printed = subprocess.run(compiled(tmp_path, program), capture_output=True, check=True).stdout.decode().split("|")
+    assert printed[::2] == [*names, names[3]]
+    assert printed[1::2] == [str(int(used)) for used in model.used_inputs()]
+    assert "0" in printed
+
+
+def test_two_headers_go_in_one_program_and_need_only_math_h(tmp_path):
+    for name, kind in (("a", "every cell"), ("b", "stack")):
+        export(case(kind)[0], tmp_path / f"{name}.h", name=name, level=90)
+        header = (tmp_path / f"{name}.h").read_text()
+        assert re.findall("#include.*", header) == ["#include <math.h>"]
+        assert not re.search("evocast_|alloc", header, re.IGNORECASE)
+    includes = "".join(f'#include "{name}.h"\n' for name in "aba")
+    program = includes + "int main(void) { a_state a; b_state b; a_init(&a); b_init(&b); return 0; }\n"
+    assert subprocess.run(compiled(tmp_path, program)).returncode == 0
+
+
+def test_fast_math_is_refused_since_it_would_lose_missing_values(tmp_path):
+    export(case("one edge")[0], tmp_path / "model.h")
+    done = subprocess.run([*GCC, "-ffast-math", "-fsyntax-only", tmp_path / "model.h"], capture_output=True, text=True)
+    assert "-fno-finite-math-only" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["", "2fast", "my-model", "x\n", "é"])
+def test_a_name_must_be_an_identifier(name, tmp_path):
+    with pytest.raises(InputError, match="--name"):
+        export(case("one edge")[0], tmp_path / "model.h", name=name)
+    assert not list(tmp_path.iterdir())
