@@ -1,6 +1,7 @@
 """A model's network as a diagram: complete in DOT, and in SVG as much of it as can be read."""
 
 import html
+import math
 import re
 from collections.abc import Sequence
 from itertools import pairwise
@@ -18,7 +19,7 @@ from evocast.networks.stack import Stack
 
 # The most that a picture holds. More cannot be read, and Graphviz takes minutes over thousands of links.
 FULL_BOXES, FULL_LINKS = 36, 110
-INPUT_BOXES, OUTPUT_BOXES, LAYERS, FORWARD_LINKS, DELAYED_LINKS = 9, 5, 3, 36, 10
+INPUT_BOXES, OUTPUT_BOXES, LAYERS, FORWARD_LINKS, DELAYED_LINKS = 9, 5, 3, 30, 7
 OWN_PAST = "each target's own past"
 FILLS = {"input": "#eef1f5", "output": "#d8e6fb", "lstm": "#fde3c8", "gru": "#d3f0df", "mgu": "#f9d9e6"}
 FILLS |= {"ugrnn": "#e5dcf8", "delta": "#cfeef3", "gated": "#e3efc4", "lstm-unbounded": FILLS["lstm"]}
@@ -66,13 +67,20 @@ def dot(model: Model) -> str:
 
 def svg(model: Model) -> str:
     """A small network in full. A large one is condensed, and the picture says so."""
+    return picture(readable(model))
+
+
+def readable(model: Model) -> Diagram:
     network = model.network
     if isinstance(network, Genome):
         nodes = np.count_nonzero(network.used_inputs()) + len(network.computed)
         small = nodes <= FULL_BOXES and np.count_nonzero(network.reach[1]) <= FULL_LINKS
     else:
         small = network.inputs <= INPUT_BOXES and network.outputs <= OUTPUT_BOXES
-    return _picture(_complete(model) if small else _condensed(model))
+    boxes, links, notes = _complete(model) if small else _condensed(model)
+    links = _merged(links)
+    key = "A dashed line carries a value from an earlier row: t−3 is three rows ago."
+    return Diagram(boxes, links, [*notes, *[key] * any(link.delay for link in links)])
 
 
 def input_sources(model: Model) -> tuple[list[str], np.ndarray]:
@@ -198,26 +206,26 @@ def _condensed(model: Model) -> Diagram:
         boxes.append(Box(cell, f"{count:,} node{'s' * (count > 1)}", cell, kind // len(cells)))
     places[network.inputs : network.first_hidden] = len(boxes) + np.arange(network.outputs) % len(outputs)
     boxes += [Box(*output, "output", LAYERS + 1) for output in outputs]
-    links, total = _bundles(network.edges[network.reach[1]], places, len(boxes))
+    links, total = _bundles(network.edges[network.reach[1]], places, np.array([box.layer for box in boxes]))
     notes = [
         f"Condensed from {len(hidden):,} hidden nodes and {np.count_nonzero(network.reach[1]):,} edges: "
         "a box holds the nodes of one cell type at a like depth.",
-        f"A line stands for all edges between two boxes; the strongest {len(links):,} of {total:,} are drawn.",
+        f"A line stands for all edges between two boxes; {len(links):,} strong ones of {total:,} are drawn.",
     ]
     return Diagram(boxes, links, notes + _shared(model))
 
 
-def _bundles(edges: np.ndarray, places: np.ndarray, boxes: int) -> tuple[list[Link], int]:
+def _bundles(edges: np.ndarray, places: np.ndarray, layers: np.ndarray) -> tuple[list[Link], int]:
     """The strongest links between boxes, each box's best way in and out among them, and how many there are."""
-    keys = (places[edges["source"]] * boxes + places[edges["target"]]) * 2 + (edges["delay"] > 0)
+    keys = (places[edges["source"]] * len(layers) + places[edges["target"]]) * 2 + (edges["delay"] > 0)
     keys, members = np.unique(keys, return_inverse=True)
     strengths = np.sqrt(np.bincount(members, edges["weight"].astype(float) ** 2, len(keys)))
-    (sources, targets), delayed = np.divmod(keys // 2, boxes), keys % 2 == 1
-    order = np.argsort(-strengths, kind="stable")
-    order = order[delayed[order] | (sources != targets)[order]]
-    kept = {*order[~delayed[order]][:FORWARD_LINKS], *order[delayed[order]][:DELAYED_LINKS]}
+    (sources, targets), delayed = np.divmod(keys // 2, len(layers)), keys % 2 == 1
+    # Links within a layer would be drawn across its boxes, so they come last.
+    level = layers[sources] == layers[targets]
+    order = np.lexsort([-strengths, delayed, level & (sources != targets)])
+    kept = {*order[(~delayed & ~level)[order]][:FORWARD_LINKS], *order[delayed[order]][:DELAYED_LINKS]}
     across = order[(sources != targets)[order]]
-    across = across[np.argsort(delayed[across], kind="stable")]
     for ends in (sources, targets):
         kept.update(across[np.unique(ends[across], return_index=True)[1]])
     links = []
@@ -226,6 +234,17 @@ def _bundles(edges: np.ndarray, places: np.ndarray, boxes: int) -> tuple[list[Li
         text = "…".join(map(str, sorted({delays.min(), delays.max()}))) if delayed[at] else ""
         links.append(Link(int(sources[at]), int(targets[at]), float(strengths[at]), text))
     return links, len(keys)
+
+
+def _merged(links: list[Link]) -> list[Link]:
+    """Delayed links with the same ends become one, which names each delay."""
+    alike: dict[tuple[int, int, bool], list[Link]] = {}
+    for link in sorted(links, key=lambda link: (len(link.delay), link.delay)):
+        alike.setdefault((link.source, link.target, bool(link.delay)), []).append(link)
+    return [
+        Link(source, target, math.hypot(*(link.weight for link in group)), ",".join(link.delay for link in group))
+        for (source, target, _), group in alike.items()
+    ]
 
 
 def _legible(text: str) -> str:
@@ -250,13 +269,13 @@ def _laid_out(boxes: list[Box], links: list[Link]) -> tuple[list[np.ndarray], li
     """
     import pygraphviz
 
-    graph = pygraphviz.AGraph(directed=True, strict=False, rankdir="LR", nodesep=0.16, nslimit=2, mclimit=0.5)
+    graph = pygraphviz.AGraph(directed=True, strict=False, rankdir="LR", nodesep=0.22, nslimit=2, mclimit=0.5)
     layers: dict[int, list[int]] = {}
     for at, box in enumerate(boxes):
         width, height = _size(box)
         graph.add_node(at, label="", shape="box", fixedsize=True, width=width / 72, height=height / 72)
         layers.setdefault(box.layer, []).append(at)
-    graph.graph_attr["ranksep"] = np.clip(6 / len(layers), 0.5, 2) if len(links) > 16 else 0.8
+    graph.graph_attr["ranksep"] = np.clip(8.5 / len(layers) - 0.3, 0.5, 2 if len(links) > 12 else 0.9)
     for members in layers.values():
         graph.add_subgraph(members, rank="same")
     for before, after in pairwise(sorted(layers)):
@@ -275,7 +294,8 @@ def _laid_out(boxes: list[Box], links: list[Link]) -> tuple[list[np.ndarray], li
     return centres, [spline[::-1] if back else spline for spline, back in zip(splines, turned, strict=True)]
 
 
-def _picture(diagram: Diagram) -> str:
+def picture(diagram: Diagram) -> str:
+    """SVG, with the notes beneath."""
     boxes, links, notes = diagram
     centres, splines = _laid_out(boxes, links)
     strongest = max([abs(link.weight) for link in links], default=0.0) or 1.0
@@ -303,7 +323,6 @@ def _picture(diagram: Diagram) -> str:
     halves = np.array([_size(box) for box in boxes]) / 2
     corners = np.vstack([centres - halves, centres + halves, *splines])
     (left, top), (right, bottom) = corners.min(axis=0) - 14, corners.max(axis=0) + 14
-    notes = [*notes, *["A dashed line carries a value from an earlier row: t−3 is three rows ago."] * bool(labels)]
     width, height = max([right - left, *(6 * len(note) for note in notes)]), bottom - top + 18 * len(notes)
     middle = (left + right) / 2
     captions = [

@@ -1,12 +1,16 @@
 """A run as one offline HTML page."""
 
-import html
-from pathlib import Path
+from __future__ import annotations
 
-from evocast.runs.archive import write_atomically
-from evocast.runs.run import Result
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from evocast.runs.run import Result
 
 
 def write_report(result: Result, path: Path) -> None:
-    lines = "".join(f"<p>{html.escape(line)}</p>" for line in result.summary.lines())
-    write_atomically(path, f'<!doctype html><meta charset="utf-8"><title>evocast</title>{lines}'.encode())
+    from evocast.report.page import write_page
+    from evocast.report.story import run_page
+
+    write_page(lambda: run_page(result), path)

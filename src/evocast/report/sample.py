@@ -1,0 +1,161 @@
+"""A model run on a bounded sample of rows, so that a report takes as long at any data size."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from evocast.data.series import Dataset, Series
+from evocast.data.split import Role, Span
+from evocast.export.drawing import input_sources, source_strengths
+from evocast.model.metrics import losses
+from evocast.model.model import Forecasts, Model, Stepper
+from evocast.model.tables import baseline
+from evocast.networks.stack import Stack
+from evocast.report.charts import evenly
+from evocast.runs.task import Task
+
+# Work is counted, not timed, so that one run always gives one page. A unit is about a nanosecond.
+FORECAST_WORK, INPUTS_WORK = 5e7, 1.2e8
+MOST_ROWS, FEWEST_ROWS, MOST_PIECES, WARM_UP = 8_000, 40, 40, 150
+MOST_SOURCES, ROWS_PER_SOURCE = 24, 400
+
+
+class Piece(NamedTuple):
+    """Rows `start` to `stop` − 1 of a series. Those from `earliest` on may warm the state."""
+
+    series: Series
+    earliest: int
+    start: int
+    stop: int
+
+
+class Excerpt(NamedTuple):
+    """What a model needs to forecast the first rows of a piece."""
+
+    piece: Piece
+    count: int
+    """How many of the piece's rows."""
+    rows: np.ndarray
+    """[row, input], from the warm-up on."""
+    origins: np.ndarray
+    """The positions in `rows` whose forecasts count."""
+    ahead: np.ndarray
+    """[origin, step, target]: what happened."""
+    actual: np.ndarray
+    """[count, target]."""
+
+
+def held_pieces(task: Task, role: Role) -> list[Piece]:
+    return [
+        Piece(series, first, first + span.start, first + span.stop)
+        for stretch, (series, first) in zip(task.stretches, task.places, strict=True)
+        for span in stretch.spans
+        if span.role == role
+    ]
+
+
+def whole_pieces(data: Dataset) -> list[Piece]:
+    return [Piece(series, 0, 0, len(series.values)) for series in data.series if len(series.values)]
+
+
+def row_work(model: Model) -> float:
+    network, preparation = model.network, model.preparation
+    if isinstance(network, Stack):
+        steps = network.look_back * (sum(network.layers) + 8)
+        own = network.architecture.cost(network.inputs, network.outputs) / 25 + 4 * steps
+    else:
+        own = 0.5 * network.weights + 20 * len(network.hidden)
+    return 20 * model.inputs.count + (own + 3 * network.inputs) * preparation.copies + 40 * preparation.scale.size
+
+
+def excerpts(model: Model, pieces: Sequence[Piece], rows: int) -> list[Excerpt]:
+    """About so many rows, warm-up included, from pieces spread over all of them."""
+    warm_up = max(min(WARM_UP, rows // 4), getattr(model.network, "look_back", 0))
+    usual = np.mean([piece.stop - piece.start + min(piece.start - piece.earliest, warm_up) for piece in pieces])
+    chosen = evenly(len(pieces), int(np.clip(rows / min(usual, max(rows / 4, 4 * warm_up)), 1, MOST_PIECES)))
+    most = max(rows // len(chosen) - warm_up, FEWEST_ROWS, 0) if usual > rows / len(chosen) else 2 * rows // len(chosen)
+    return [_excerpt(model, pieces[at], warm_up, most) for at in chosen]
+
+
+def _excerpt(model: Model, piece: Piece, warm_up: int, most: int) -> Excerpt:
+    series, steps = piece.series, model.steps
+    if series.has(model.targets[0]):
+        blank = np.isnan(_cut(series, piece.start, piece.stop).take(model.targets[:1]))
+        piece = piece._replace(start=piece.start + int(blank.argmin()))
+    first, stop = max(piece.start - warm_up, piece.earliest), min(piece.stop, piece.start + most)
+    cut = _cut(series, first, stop + int(steps[-1]))
+    known = all(map(series.has, model.targets))  # a soft sensor's target may be absent
+    actual = cut.take(model.targets) if known else np.full((len(cut.values), len(model.targets)), np.nan)
+    origins = np.asarray(Span(piece.start - first, stop - first, Role.HOLDOUT).origins(steps), int)
+    ahead = Span(0, min(piece.stop - first, len(actual)), Role.HOLDOUT).ahead(actual, steps, origins)
+    rows = model.inputs.rows(cut)[: stop - first]
+    return Excerpt(piece, stop - piece.start, rows, origins, ahead, actual[piece.start - first : stop - first])
+
+
+def _cut(series: Series, start: int, stop: int) -> Series:
+    arrays = {name: getattr(series, name) for name in ("values", "times", "local")}
+    return dataclasses.replace(series, **{name: a[start:stop] for name, a in arrays.items() if a is not None})
+
+
+def forecasts_for(stepper: Stepper, excerpt: Excerpt) -> Forecasts:
+    """From each of the excerpt's origins."""
+    batches = [made for _, made in stepper.through(excerpt.rows)]
+    return Forecasts(*(np.concatenate(parts)[excerpt.origins] for parts in zip(*batches, strict=True)))
+
+
+class Sample:
+    """Forecasts on some of the pieces' rows. `name` says what rows they are: test, held-out or validation."""
+
+    def __init__(self, model: Model, pieces: Sequence[Piece], name: str, work: float = FORECAST_WORK) -> None:
+        self.model, self.pieces, self.name, stepper = model, pieces, name, Stepper(model)
+        self.excerpts = excerpts(model, pieces, int(min(work / row_work(model), MOST_ROWS)))
+        self.forecasts = [forecasts_for(stepper, excerpt) for excerpt in self.excerpts]
+        pairs = list(zip(self.forecasts, self.excerpts, strict=True))
+        self.misses = np.concatenate([made.values - excerpt.ahead for made, excerpt in pairs])
+        self.baseline_misses = np.concatenate([baseline(model, made) - excerpt.ahead for made, excerpt in pairs])
+
+    def share(self, count: int) -> str:
+        """Words for so many of the rows."""
+        total = sum(piece.stop - piece.start for piece in self.pieces)
+        return f"all {total:,} {self.name} rows" if count == total else f"{count:,} of the {total:,} {self.name} rows"
+
+
+class Reliance(NamedTuple):
+    rises: list[tuple[str, float]]
+    """Each source measured, and by what share the error rises without it."""
+    unused: list[str]
+    rows: int
+
+
+def reliance(model: Model, pieces: Sequence[Piece]) -> Reliance | None:
+    """How the error rises when the network sees a column as constant at its centre. None if that takes too long.
+
+    Of many columns, those with the largest weights are measured one by one, and the rest together.
+    """
+    names, sources = input_sources(model)
+    read = np.unique(sources[model.preparation.routes[0][model.network.used_inputs()] % model.inputs.count])
+    order, rows = read[np.argsort(-source_strengths(model)[read], kind="stable")], INPUTS_WORK / row_work(model)
+    most = int(np.clip(rows / ROWS_PER_SOURCE - 1, 4, MOST_SOURCES))
+    groups = [(names[source], [source]) for source in order[: most if len(order) <= most else most - 1]]
+    if rest := order[len(groups) :].tolist():
+        groups.append((f"the other {len(rest):,} together", rest))
+    if rows / (len(groups) + 1) < FEWEST_ROWS:
+        return None
+    sample = excerpts(model, pieces, int(min(rows / (len(groups) + 1), MOST_ROWS / 2)))
+    # A gain of 0 silences an input's features, and leaves the last value that a forecast starts from.
+    preparation = msgspec.structs.replace(model.preparation, numbers=model.preparation.numbers.copy())
+    stepper, unit = Stepper(msgspec.structs.replace(model, preparation=preparation)), preparation.scale.mean(axis=0)
+
+    def error_without(group: list[int]) -> float:
+        preparation.numbers[1:-1] = model.preparation.numbers[1:-1] * ~np.isin(sources, group)
+        misses = [(forecasts_for(stepper, excerpt).values - excerpt.ahead) / unit for excerpt in sample]
+        return float(np.nansum(losses(np.concatenate(misses), model.loss)))
+
+    if not (error := error_without([])) > 0:
+        return None
+    rises = [(name, error_without(group) / error - 1) for name, group in groups]
+    unused = [names[source] for source in np.setdiff1d(np.arange(len(names)), sources[model.used_inputs()])]
+    return Reliance(sorted(rises, key=lambda pair: -pair[1]), unused, sum(excerpt.count for excerpt in sample))

@@ -1,0 +1,88 @@
+"""Which panels a run's page has, and in what order."""
+
+from collections import Counter
+
+from evocast.data.split import Role
+from evocast.export.drawing import picture, readable, shortened
+from evocast.networks.genome import Genome
+from evocast.report import accuracy
+from evocast.report.command import repeating
+from evocast.report.page import Code, Drawing, Page, Panel, Section, Table
+from evocast.report.sample import Sample, held_pieces, whole_pieces
+from evocast.report.search import search_rows
+from evocast.report.verdict import opening
+from evocast.runs.run import Result
+
+LEVEL = 90
+LISTED, MOST_NOTES = 30, 30
+ROLES = {
+    Role.TRAINING: ("Training", "fit the weights and the scaling"),
+    Role.VALIDATION: ("Validation", "chose among the candidates"),
+    Role.HOLDOUT: ("Held out", "gave the verdict and the intervals"),
+}
+
+
+def run_page(result: Result) -> Page:
+    model, summary, history, _ = result
+    network, sample = model.network, _sample(result)
+    forecasts: list[list[Panel]] = []
+    inputs: list[Panel] = []
+    if sample is not None:
+        rows = "all the test data" if summary.test else sample.share(sum(each.count for each in sample.excerpts))
+        errors = accuracy.error_panels(sample, summary.test or accuracy.scores_of(sample), rows)
+        forecasts, inputs = [[accuracy.forecast_chart(sample, LEVEL)], errors], [accuracy.inputs_panel(sample)]
+    diagram = readable(model)
+    # The notes stand outside the picture, where they can wrap.
+    notes = " ".join(["Values flow from left to right.", *diagram.notes])
+    drawing = Drawing("The network", notes, picture(diagram._replace(notes=())))
+    cells = network.cell_counts() if isinstance(network, Genome) else {}
+    sections = [
+        Section("Forecasts", forecasts),
+        Section("Model", [[drawing], inputs] if network.used_inputs().any() else []),
+        Section("Search", search_rows(history, model.loss, summary.strategy == "stack", cells)),
+        Section("Data and settings", [[_read(result)], [_repeat(result)]]),
+    ]
+    return opening(model, summary)._replace(sections=sections, footer=f"Made by evocast {summary.version}")
+
+
+def _sample(result: Result) -> Sample | None:
+    model, summary, _, task = result
+    if summary.test is not None and task.test is not None:
+        return Sample(model, whole_pieces(task.test), "test")
+    if summary.verdict.error is None:
+        return None  # the run may have been stopped before its kernels were compiled
+    role = summary.verdict.rows
+    return Sample(model, held_pieces(task, role), "held-out" if role == Role.HOLDOUT else "validation")
+
+
+def _names(names: list[str]) -> str:
+    rest = f" and {len(names) - LISTED:,} more" if len(names) > LISTED else ""
+    return ", ".join(shortened(name, 120) for name in names[:LISTED]) + rest
+
+
+def _read(result: Result) -> Table:
+    _, summary, _, task = result
+    counts: Counter[Role] = Counter()
+    for span in (span for stretch in task.stretches for span in stretch.spans):
+        counts[span.role] += span.stop - span.start
+    rows = [
+        ("Series", _names([series.name for series in task.data.series])),
+        ("Targets", _names(summary.targets)),
+        ("Inputs", _names(summary.inputs)),
+        *((name, f"{counts[role]:,} rows, which {use}") for role, (name, use) in ROLES.items() if counts[role]),
+    ]
+    if task.test is not None:
+        count, names = sum(len(series.values) for series in task.test.series), [s.name for s in task.test.series]
+        rows.append(("Test", f"{count:,} rows: {_names(names)}"))
+    notes = [shortened(note, 1_000) for note in summary.notes[:MOST_NOTES]]
+    return Table("What was read", "", [*rows, ("Notes", "\n".join(notes))])
+
+
+def _repeat(result: Result) -> Panel:
+    data, settings, title = result.task.data, result.summary.settings, "Repeat this run"
+    files = None if data.kind else list(dict.fromkeys(series.source for series in data.series))
+    if (text := repeating(settings, files)) is None:
+        return Panel(title, "The command is too long to show. Every setting is in summary.json.")
+    if settings["time"] is None:
+        return Code(title, "This gives the same model again on the same kind of CPU.", text)
+    return Code(title, "A run with a time limit gives a similar model, not the same one.", text)

@@ -1,0 +1,75 @@
+"""The top of a report: the verdict in plain words, and the main figures."""
+
+from evocast.data.split import Role
+from evocast.export.drawing import shortened
+from evocast.model.model import Model
+from evocast.networks.stack import Stack
+from evocast.report.accuracy import percent
+from evocast.report.page import Page, Tile
+from evocast.runs.conclusion import Summary
+
+
+def title(model: Model) -> str:
+    targets, horizon = model.targets, model.inputs.horizon
+    what = ", ".join(shortened(name, 60) for name in targets) if len(targets) <= 3 else f"{len(targets):,} targets"
+    if not horizon:
+        return f"{what}, estimated from other columns"
+    return f"{what}, {'1 row' if horizon == 1 else f'1 to {horizon:,} rows'} ahead"
+
+
+def model_tile(model: Model) -> Tile:
+    network = model.network
+    if isinstance(network, Stack):
+        return Tile("Model", f"{network.weights:,} weights", f"LSTM stack {network.architecture}")
+    if not network.used_inputs().any():
+        return Tile("Model", model.baseline.removeprefix("the ").capitalize(), "no network")
+    nodes, used = len(network.hidden), int(model.used_inputs().sum())
+    detail = f"{nodes:,} hidden node{'s' * (nodes != 1)}, {used:,} input{'s' * (used != 1)}"
+    return Tile("Model", f"{network.weights:,} weights", detail)
+
+
+def opening(model: Model, summary: Summary) -> Page:
+    verdict, test, baseline = summary.verdict, summary.test, model.baseline
+    loss, held = verdict.loss.upper(), verdict.rows == Role.HOLDOUT
+    headline, tone, sentences, tiles = "This model has not been scored", "doubtful", [verdict.sentence()], []
+    if verdict.error is not None and verdict.baseline_error is not None:
+        change, rows = _change(verdict.error, verdict.baseline_error), "held-out rows" if held else "validation rows"
+        headline, better = f"{change} {baseline} on {rows}", verdict.error < verdict.baseline_error
+        tone = "good" if verdict.skill and held else "doubtful" if better else "poor"
+        part = "no part in training or choosing the model" if held else "part in choosing the model, and so flatter it"
+        sentences = [f"The {verdict.count:,} {rows} took {part}."]
+        if verdict.fell_back:
+            sentences.append(f"No network did reliably better on them, so the model is {baseline} itself.")
+        elif test is not None:
+            sentences.append(f"On them it has {change[0].lower()}{change[1:]} {baseline}.")
+        sentences += ["That gain is within chance, so it is not proven."] * (better and not verdict.skill)
+        if summary.previous is not None and summary.previous.error is not None:
+            sentences.append(f"The model that the run began from has {loss} {summary.previous.error:.4g} there.")
+        tiles.append(Tile(f"{loss} on {rows}", f"{verdict.error:.4g}", f"{verdict.baseline_error:.4g} for {baseline}"))
+    if test is not None:
+        error, base = test[verdict.loss], test[f"persistence_{verdict.loss}"]
+        headline = f"{_change(error, base)} {baseline} on the test data"
+        tone = "poor" if error >= base else "good" if verdict.skill else "doubtful"
+        sentences.insert(0, f"The test data ({test['count']:,} forecasts) was scored once, after the model was chosen.")
+        tiles.insert(0, Tile(f"{loss} on test data", f"{error:.4g}", f"{base:.4g} for {baseline}"))
+    if verdict.fell_back and verdict.error is not None:
+        headline, tone = f"Nothing was found that beats {baseline}", "poor"
+    if summary.ended == "interrupted":
+        sentences.append("The run was stopped early; “evocast resume” goes on with it.")
+    if tiles:
+        meaning = "Persistence repeats the last value. " if model.inputs.horizon else ""
+        sentences.append(f"{meaning}The error is the mean {'squared' if loss == 'MSE' else 'absolute'} error ({loss}).")
+    count = f"{summary.candidates:,} candidate{'s' * (summary.candidates != 1)}"
+    search = Tile("Search", count, f"in {summary.seconds:,.1f} s, seed {summary.seed}")
+    return Page(title(model), headline, tone, " ".join(sentences), [*tiles, model_tile(model), search])
+
+
+def _change(error: float, baseline_error: float) -> str:
+    if error == baseline_error:
+        return "The same error as"
+    if not error < 2 * baseline_error:
+        return f"{error / baseline_error:.3g} times the error of" if baseline_error else "More error than"
+    gain = 1 - error / baseline_error
+    # 99.7% must not be rounded up to no error at all.
+    share = f"{min(gain, 0.999):.1%}" if gain > 0.99 else percent(abs(gain))
+    return f"{share} {'less' if gain > 0 else 'more'} error than"
