@@ -78,7 +78,7 @@ def on_ranks(count: int | None) -> Iterator[Ranks]:
 
 
 @functools.cache
-def _world() -> tuple[Executor, Notes, list[serving.Identity]]:
+def _world() -> tuple[Any, Notes, list[serving.Identity]]:
     """The ranks serve until the master's process ends, however it does, so that a script can fit several times."""
     world = MPI.COMM_WORLD
     if world.size == 1:
