@@ -50,9 +50,9 @@ def test_the_paper_feeds_islands_in_turn_and_crosses_only_once_they_are_full():
 
 def test_an_extinct_island_is_refilled_from_the_best_of_all():
     history = fitted(extinction=10, islands=3, island_size=2, workers=1, candidates=30).history_
-    best = min(history[:10], key=lambda line: line.fitness)
     strangers = [line for line in history[10:13] if history[int(line.parents.split()[0])].island != line.island]
-    assert [line.parents for line in strangers] == [str(best.id)]
+    (refill,) = strangers
+    assert refill.parents == str(min(history[: refill.id], key=lambda line: line.fitness).id)
 
 
 def test_exalt_is_one_island_of_simple_and_lstm_nodes():

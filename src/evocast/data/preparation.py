@@ -59,7 +59,7 @@ def _track(actual: V, forecast: V, noise: V, typical: V) -> tuple[V, V]:
     """One target's running one-step error, which starts at `typical`, and the width that its intervals scale with."""
     miss = abs(actual - forecast)
     noise = where_present(miss, noise + NOISE_RATE * (clip(miss, 0.0, 20.0 * (noise + typical)) - noise), noise)
-    return noise, noise + 0.25 * typical
+    return noise, noise + 0.1 * typical
 
 
 PREPARE, SWING, RESTORE, TRACK = trace(_prepare), trace(_swing), trace(_restore), trace(_track)

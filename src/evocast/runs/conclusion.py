@@ -71,12 +71,20 @@ def unscored(task: Task, network: Network | None) -> tuple[Model, Verdict]:
 def conclude(task: Task, network: Network | None, settings: Settings) -> tuple[Model, Verdict]:
     """The network as a calibrated model, or the baseline if nothing was learnt."""
     if network is not None:
-        model, verdict, worse = assess(task.model(network), task)
+        model, verdict, gains = assess(task.model(network), task)
         may_fall_back = settings.strategy != "fixed" if settings.fallback is None else settings.fallback
-        if verdict.skill or not may_fall_back:
-            return model, verdict
-        # A few held-out rows prove little either way. Skill of a linear fit on all the others settles it.
-        if not worse and significant(gains_ahead(task.problem), len(model.steps), chance=0.005):
+        if verdict.skill or not may_fall_back or _probably_better(task, verdict, gains):
             return model, verdict
     model, verdict, _ = assess(baseline_model(task), task)
     return model, msgspec.structs.replace(verdict, skill=False, fell_back=True)
+
+
+def _probably_better(task: Task, verdict: Verdict, gains: np.ndarray) -> bool:
+    """A few held-out rows prove little either way, so a model that is not clearly worse may be kept on other evidence."""
+    overlap = len(task.problem.steps)
+    if not np.isfinite(verdict.error or 0.0) or significant(-gains, overlap, chance=0.1):
+        return False
+    # A network that many targets share has had little room to learn noise.
+    if task.problem.preparation.copies > 1 and significant(gains, overlap, chance=0.2):
+        return True
+    return significant(gains_ahead(task.problem), overlap, chance=0.005)

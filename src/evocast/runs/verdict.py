@@ -53,8 +53,8 @@ class Assessment(NamedTuple):
     model: Model
     """With its intervals calibrated."""
     verdict: Verdict
-    worse: bool
-    """Whether it is worse than the baseline by more than chance would make it."""
+    gains: np.ndarray
+    """[row]: by how much its scaled loss is below the baseline's."""
 
 
 def assess(model: Model, task: Task) -> Assessment:
@@ -65,7 +65,7 @@ def assess(model: Model, task: Task) -> Assessment:
     counts = ~np.isnan(baseline_misses)
     misses[~counts] = np.nan
     if not counts.any():
-        return Assessment(model, Verdict(False, False, role, 0, model.loss, None, model.baseline, None), False)
+        return Assessment(model, Verdict(False, False, role, 0, model.loss, None, model.baseline, None), np.zeros(0))
     pooled = model.preparation.copies > 1
     intervals = calibrate(model.intervals.typical, np.abs(misses) / widths[:, None], pooled)
     errors = [float(losses(each[counts], model.loss).mean()) for each in (misses, baseline_misses)]
@@ -78,8 +78,7 @@ def assess(model: Model, task: Task) -> Assessment:
     steady = _block_sums(base - own, block) / (_block_sums(base + own, block) + 1e-300)
     skill = errors[0] < errors[1] and (significant(base - own, block) or significant(steady, 1))
     verdict = Verdict(skill, False, role, len(own), model.loss, errors[0], model.baseline, errors[1])
-    worse = not np.isfinite(errors[0]) or significant(own - base, block, 0.1)
-    return Assessment(msgspec.structs.replace(model, intervals=intervals), verdict, worse)
+    return Assessment(msgspec.structs.replace(model, intervals=intervals), verdict, base - own)
 
 
 def _with_typical_errors(model: Model, task: Task, role: Role) -> Model:

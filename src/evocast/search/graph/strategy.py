@@ -144,7 +144,7 @@ class GraphSearch:
 
     def best(self) -> Network | None:
         genomes = list(self.state.winners.values()) or [island[0].genome for island in self._winning_islands()]
-        return averaged(genomes) if genomes else self.start
+        return averaged(genomes) if genomes else self.state.first if self._untrained_first else None
 
     def best_error(self) -> float | None:
         return member.error if (member := champion(self.state.islands)) else None
