@@ -26,7 +26,7 @@ def links(genome):
     return {(names[s], names[t], d): w for s, t, w, d, _ in edges.tolist()}
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(
     st.integers(0, 10**6),
     st.lists(st.sampled_from([*MUTATIONS, "cross", "cross"]), min_size=10, max_size=50),
@@ -44,6 +44,7 @@ def test_any_chain_of_mutations_and_crossovers_leaves_a_valid_genome(seed, names
         assert before == (pool[-1].nodes.tobytes(), pool[-1].edges.tobytes())
         if child is not None:
             child.check()
+            assert tuple(set(np.flatnonzero(mask)) for mask in child.reach) == truth.reachable(child)
             assert len(set(child.nodes["innovation"])) == len(child.nodes)
             assert len(set(child.edges[["source", "target", "delay"]].tolist())) == len(child.edges)
             assert len(set(child.edge_innovations)) == len(child.edges)

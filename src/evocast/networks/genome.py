@@ -50,18 +50,23 @@ class Genome(msgspec.Struct, frozen=True, dict=True, eq=False, tag="graph"):
     def reach(self) -> tuple[np.ndarray, np.ndarray]:
         """Masks of the nodes and of the edges that lie on an enabled path from an input to an output."""
         source, target = self.edges["source"].astype(np.intp), self.edges["target"].astype(np.intp)
-        enabled = self.nodes["enabled"]
+        enabled = self.nodes["enabled"].copy()
         open_ = self.edges["enabled"] & enabled[source] & enabled[target]
-        starts, ends = source[open_], target[open_]
-        nodes = _spread(len(enabled), slice(self.inputs), starts, ends)
-        nodes &= _spread(len(enabled), slice(self.inputs, self.first_hidden), ends, starts)
+        # Both walks at once: nodes of a second copy of the graph, with its edges reversed, are reached from the outputs.
+        size, starts, ends = len(enabled), source[open_], target[open_]
+        starts, ends = np.concatenate([starts, ends + size]), np.concatenate([ends, starts + size])
+        reached, count = np.zeros(2 * size, bool), 0
+        reached[: self.inputs] = reached[size + self.inputs : size + self.first_hidden] = True
+        while count != (count := int(np.count_nonzero(reached))):
+            reached[ends[reached[starts]]] = True
+        nodes = reached[:size] & reached[size:]
         return nodes, open_ & nodes[source] & nodes[target]
 
     @cached_property
     def computed(self) -> np.ndarray:
         """Positions of the reachable hidden nodes and of all outputs, in the order that a step computes them."""
-        hidden = self.first_hidden + np.flatnonzero(self.reach[0][self.first_hidden :])
-        hidden = hidden[np.argsort(self.nodes["depth"][hidden], kind="stable")]
+        hidden = self.first_hidden + self.reach[0][self.first_hidden :].nonzero()[0]
+        hidden = hidden[self.nodes["depth"][hidden].argsort(kind="stable")]
         return np.concatenate([hidden, np.arange(self.inputs, self.first_hidden)])
 
     @property
@@ -71,12 +76,12 @@ class Genome(msgspec.Struct, frozen=True, dict=True, eq=False, tag="graph"):
     @property
     def is_connected(self) -> bool:
         """Whether every output is reached from some input."""
-        return bool(self.reach[0][self.inputs : self.first_hidden].all())
+        return int(np.count_nonzero(self.reach[0][self.inputs : self.first_hidden])) == self.outputs
 
     @cached_property
     def weights(self) -> int:
         """How many fitted numbers the network computes with."""
-        return int(np.count_nonzero(self.reach[1]) + np.bitwise_count(self.nodes["terms"][self.computed]).sum())
+        return int(np.count_nonzero(self.reach[1])) + sum(np.bitwise_count(self.nodes["terms"][self.computed]).tolist())
 
     @cached_property
     def weight_moments(self) -> tuple[float, float]:
@@ -111,12 +116,31 @@ class Genome(msgspec.Struct, frozen=True, dict=True, eq=False, tag="graph"):
         nodes, edges = self.nodes if nodes is None else nodes, self.edges if edges is None else edges
         return Genome(self.inputs, self.outputs, nodes, edges)
 
+    def extended(self, nodes: np.ndarray | None, *edges: np.ndarray) -> Genome:
+        """With more genes, which must all be reachable and join only inputs, computed nodes and each other."""
+        child = self.with_genes(None if nodes is None else joined(self.nodes, nodes), joined(self.edges, *edges))
+        if self.is_connected:
+            reach = np.ones(len(child.nodes), bool), np.ones(len(child.edges), bool)
+            reach[0][: len(self.nodes)], reach[1][: len(self.edges)] = self.reach
+            reach[0][child.edges["source"][len(self.edges) :]] = True
+            child.__dict__["reach"] = reach
+            if nodes is None:
+                child.__dict__["computed"] = self.computed
+        return child
+
+    def knowing(self, twin: Genome) -> Genome:
+        """This genome, spared from working out again what is known of one that differs only in its weights."""
+        self.__dict__.update({name: known for name, known in twin.__dict__.items() if name != "weight_moments"})
+        return self
+
     def trimmed(self) -> Genome:
         """The same network without the genes that it does not compute."""
         keep = self.reach[0].copy()
         keep[: self.first_hidden] = True
         edges = renumbered(self.edges.compress(self.reach[1]), np.cumsum(keep) - 1)
-        return self.with_genes(self.nodes.compress(keep), edges)
+        child = self.with_genes(self.nodes.compress(keep), edges)
+        child.__dict__["reach"] = self.reach[0][keep], np.ones(len(edges), bool)
+        return child
 
     def check(self) -> None:
         """Raise ValueError unless the tables are sound. Kernels trust every index in them."""
@@ -182,15 +206,6 @@ def blank(inputs: int, outputs: int) -> Genome:
     """No edges and no biases: every output is 0."""
     numbers = np.arange(inputs + outputs)
     return Genome(inputs, outputs, node_genes(numbers, numbers >= inputs, "linear"), np.zeros(0, EDGE))
-
-
-def _spread(size: int, seeds: slice, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    reached = np.zeros(size, bool)
-    reached[seeds] = True
-    count = -1
-    while count != (count := int(np.count_nonzero(reached))):
-        reached[ends[reached[starts]]] = True
-    return reached
 
 
 def _scramble(numbers: np.ndarray) -> np.ndarray:

@@ -109,7 +109,7 @@ class Breeder:
                     break
             if names and self._viable(genome):
                 cells = tuple(dict.fromkeys(genes.made[made:]))
-                return Child(genome, "+".join(names), cells, len(genome.edges) - len(parent.edges))
+                return Child(genome, "+".join(names), cells, max(len(genome.edges) - len(parent.edges), 0))
         return Child(parent, "clone")
 
     def _viable(self, genome: Genome) -> bool:

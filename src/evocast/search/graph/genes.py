@@ -72,8 +72,8 @@ class Genes:
         return self.rng.normal(mean, deviation, shape)
 
 
-def grown(genome: Genome, nodes: np.ndarray | None, *edges: np.ndarray) -> Genome:
-    return genome.with_genes(None if nodes is None else joined(genome.nodes, nodes), joined(genome.edges, *edges))
+def grown(genome: Genome, nodes: np.ndarray, *edges: np.ndarray) -> Genome:
+    return genome.with_genes(joined(genome.nodes, nodes), joined(genome.edges, *edges))
 
 
 def switched(table: np.ndarray, which: np.ndarray | list[int] | int, enabled: bool) -> np.ndarray:

@@ -18,8 +18,8 @@ class Member(msgspec.Struct, frozen=True, eq=False):
 
 def admit(island: list[Member], size: int, newcomer: Member) -> str:
     """Offer a place on the island; returns the newcomer's status."""
-    structure = newcomer.genome.structure
-    twin = next((member for member in island if member.genome.structure == structure), None)
+    new = newcomer.genome
+    twin = next((m for m in island if m.genome.weights == new.weights and m.genome.structure == new.structure), None)
     if twin is not None:
         if twin.fitness <= newcomer.fitness:
             return "duplicate"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evocast.networks.cells import CELLS, cell_index
-from evocast.networks.genome import Genome, edge_genes, joined
+from evocast.networks.genome import MAX_DELAY, Genome, edge_genes, joined
 from evocast.search.graph.genes import Genes, grown, switched
 
 ACTIVATIONS = {"tanh": "simple", "swish": "swish", "ramp": "ramp", "bump": "bump"}
@@ -21,7 +21,7 @@ def clone(genome: Genome, genes: Genes) -> Genome | None:
 
 def split_edge(genome: Genome, genes: Genes) -> Genome | None:
     """Disable an edge and put a new node in its place. A recurrent edge's delay stays on the first half."""
-    if (at := genes.pick(np.flatnonzero(genome.reach[1]))) is None:
+    if (at := genes.pick(genome.reach[1].nonzero()[0])) is None:
         return None
     source, target, weight, delay, _ = genome.edges[at].item()
     depth, new = genome.nodes["depth"], len(genome.nodes)
@@ -50,7 +50,7 @@ def enable_edge(genome: Genome, genes: Genes) -> Genome | None:
 
 
 def disable_edge(genome: Genome, genes: Genes) -> Genome | None:
-    at = genes.pick(np.flatnonzero(genome.reach[1]))
+    at = genes.pick(genome.reach[1].nonzero()[0])
     return None if at is None else genome.with_genes(edges=switched(genome.edges, at, False))
 
 
@@ -63,7 +63,7 @@ def add_node(genome: Genome, genes: Genes) -> Genome | None:
     targets = genes.some(deeper, _usual_count(genome.edges["source"][forward], genes))
     into = edge_genes(sources, new, weight=genes.incoming(genome, len(sources)))
     out_of = edge_genes(new, targets, weight=genes.outgoing(genome, len(targets)))
-    return grown(genome, genes.nodes(genome, depth), into, out_of)
+    return genome.extended(genes.nodes(genome, depth), into, out_of)
 
 
 def split_node(genome: Genome, genes: Genes) -> Genome | None:
@@ -113,11 +113,11 @@ def disable_node(genome: Genome, genes: Genes) -> Genome | None:
 def add_layer(genome: Genome, genes: Genes) -> Genome | None:
     """Several nodes of one type at one depth, which read the same nodes and feed the same nodes."""
     depth, count = genes.depth(), int(genes.rng.integers(3, 13))
+    if (room := (genes.max_weights - genome.weights) // count - 6) < 3:
+        return None
     shallower, deeper = _around(genome, depth)
     if len(shallower) >= genome.inputs + 4 and genes.rng.random() < 0.6:
         shallower = shallower[genome.inputs :]
-    if (room := (genes.max_weights - genome.weights) // count - 6) < 3:
-        return None
     outputs, hidden = deeper[deeper < genome.first_hidden], deeper[deeper >= genome.first_hidden]
     targets = np.append(genes.some(outputs, min(len(outputs), room // 2)), genes.some(hidden, min(16, room // 4)))
     # The more the network already listens to a node, the likelier it is to be read.
@@ -128,7 +128,7 @@ def add_layer(genome: Genome, genes: Genes) -> Genome | None:
     layer = len(genome.nodes) + np.arange(count)
     into = edge_genes(sources[:, None], layer, weight=genes.incoming(genome, len(sources), count))
     out_of = edge_genes(layer[:, None], targets, weight=genes.outgoing(genome, count, len(targets)))
-    return grown(genome, genes.nodes(genome, depth, count), into, out_of)
+    return genome.extended(genes.nodes(genome, depth, count), into, out_of)
 
 
 def disable_layer(genome: Genome, genes: Genes) -> Genome | None:
@@ -138,13 +138,13 @@ def disable_layer(genome: Genome, genes: Genes) -> Genome | None:
     return _switch_nodes(genome, np.flatnonzero(genome.nodes["depth"] == genome.nodes["depth"][at]).tolist(), False)
 
 
-def disable_weak_edges(genome: Genome, genes: Genes) -> Genome | None:
-    """Disable up to a third of the edges, those of least magnitude, which makes room to grow."""
+def drop_weak_edges(genome: Genome, genes: Genes) -> Genome | None:
+    """Drop up to a third of the edges, those of least magnitude, and all genes out of use, to make room to grow."""
     live = np.flatnonzero(genome.reach[1] & (genome.edges["weight"] != 0))
     if not (count := int(len(live) * genes.rng.uniform(0.1, 0.35))):
         return None
     weakest = live[np.argpartition(np.abs(genome.edges["weight"][live]), count)[:count]]
-    return genome.with_genes(edges=switched(genome.edges, weakest, False))
+    return genome.with_genes(edges=switched(genome.edges, weakest, False)).trimmed()
 
 
 def add_delay_line(genome: Genome, genes: Genes) -> Genome | None:
@@ -155,15 +155,19 @@ def add_delay_line(genome: Genome, genes: Genes) -> Genome | None:
     targets = genome.computed[depth[genome.computed] == depth[genes.pick(genome.computed)]]
     delays = np.arange(1, genes.delays(1)[0] + 1)
     line = edge_genes(source, targets[:, None], delays, genes.outgoing(genome, len(targets), len(delays)))
-    own = genome.edges.compress(genome.edges["source"] == source)
-    line = line.compress(~np.isin(line["target"] * 16 + line["delay"], own["target"] * 16 + own["delay"]))
-    return grown(genome, None, line) if len(line) else None
+    own, taken = genome.edges.compress(genome.edges["source"] == source), np.zeros((len(depth), MAX_DELAY + 1), bool)
+    taken[own["target"], own["delay"]] = True
+    line = line.compress(~taken[line["target"], line["delay"]])
+    return genome.extended(None, line) if len(line) else None
 
 
 def change_activation(genome: Genome, genes: Genes) -> Genome | None:
     """Give a simple node another of the activations allowed."""
     kinds = np.array([cell_index(name) for name in ACTIVATIONS.values() if name in genes.cells])
-    if len(kinds) < 2 or (at := genes.pick(genome.hidden[np.isin(genome.nodes["cell"][genome.hidden], kinds)])) is None:
+    if (
+        len(kinds) < 2
+        or (at := genes.pick(genome.hidden[(genome.nodes["cell"][genome.hidden, None] == kinds).any(axis=1)])) is None
+    ):
         return None
     nodes = joined(genome.nodes)
     nodes["cell"][at] = genes.pick(kinds[kinds != nodes["cell"][at]])
@@ -193,7 +197,7 @@ def _strength(genome: Genome) -> np.ndarray:
     sizes = np.sqrt(
         np.bincount(genome.edges["source"], genome.edges["weight"] ** 2 * genome.reach[1], len(genome.nodes))
     )
-    return sizes + 0.2 * sizes.mean() + 1e-9
+    return sizes + 0.2 * sizes.sum() / len(sizes) + 1e-9
 
 
 def _around(genome: Genome, depth: float) -> tuple[np.ndarray, np.ndarray]:
@@ -216,10 +220,11 @@ def _new_edge(genome: Genome, genes: Genes, recurrent: bool) -> Genome | None:
     for _ in range(TRIES):
         source, target = (nodes[genes.rng.integers(len(nodes))] for nodes in (sources, genome.computed))
         delay = int(genes.delays(1)[0]) if recurrent else 0
-        if (recurrent or depth[source] < depth[target]) and not np.any(
-            (edges["source"] == source) & (edges["target"] == target) & (edges["delay"] == delay)
-        ):
-            return grown(genome, None, edge_genes(source, target, delay, genes.outgoing(genome, 1)))
+        if not recurrent and depth[source] >= depth[target]:
+            continue
+        alike = (edges["source"] == source).nonzero()[0]
+        if (target, delay) not in zip(edges["target"][alike].tolist(), edges["delay"][alike].tolist(), strict=True):
+            return genome.extended(None, edge_genes(source, target, delay, genes.outgoing(genome, 1)))
     return None
 
 
@@ -251,7 +256,7 @@ MUTATIONS: dict[str, Mutation] = {
     "enable_node": Mutation(enable_node, 0.2, published=True),
     "disable_node": Mutation(disable_node, 0.5, published=True),
     "add_layer": Mutation(add_layer, 2.0),
-    "disable_weak_edges": Mutation(disable_weak_edges, 1.0),
+    "drop_weak_edges": Mutation(drop_weak_edges, 1.0),
     "disable_layer": Mutation(disable_layer, 0.2),
     "add_delay_line": Mutation(add_delay_line, 1.0),
     "change_activation": Mutation(change_activation, 0.5),

@@ -130,9 +130,12 @@ class GraphSearch:
         state.recent_cost += (trained.cost - state.recent_cost) / min(state.told, 16)
         if trained.score is None:
             return candidate_line(job, child, trained, "diverged")
-        # Training changes no gene's reach, so the trained genome need not work it out again.
-        trained.genome.__dict__.update({k: v for k, v in child.genome.__dict__.items() if k != "weight_moments"})
-        member = Member(job.id, trained.genome, job.recipe if job.recipe.rounds else self.recipe, *trained.score)
+        member = Member(
+            job.id,
+            trained.genome.knowing(child.genome),
+            job.recipe if job.recipe.rounds else self.recipe,
+            *trained.score,
+        )
         status = admit(state.islands[job.island], self.settings.island_size, member)
         if job.parents and self.settings.adapt_rates:
             credit(state.credits, child, (member.fitness < job.expected) * state.recent_cost / (trained.cost + 1))
