@@ -76,3 +76,23 @@ class Dask(contextlib.ExitStack):
         self.callback(process.wait)
         self.callback(process.kill)
         return process
+
+
+def other_version(folder):
+    """A folder that, first on the path, makes evocast's version 9.9."""
+    (record := Path(folder, "other/evocast-9.9.dist-info")).mkdir(parents=True)
+    (record / "METADATA").write_text("Metadata-Version: 2.1\nName: evocast\nVersion: 9.9\n")
+    return record.parent
+
+
+class Probe:
+    """A job that waits until its timer is over, for some seconds at most, and says where and on what it ran."""
+
+    def __init__(self, seconds=0.0):
+        self.seconds = seconds
+
+    def run(self, data, timer):
+        deadline = time.monotonic() + self.seconds
+        while time.monotonic() < deadline and not timer.over():
+            time.sleep(0.005)
+        return {"pid": os.getpid(), "copy": id(data), "data": data, "over": timer.over(), "spent": timer.spent()}

@@ -107,7 +107,7 @@ def _engine(cluster: Any, count: int | None) -> contextlib.AbstractContextManage
         from evocast.search.cluster.dask import at_address
 
         return at_address(cluster.strip(), count)
-    if "distributed" in sys.modules and isinstance(cluster, sys.modules["distributed"].Client):
+    if isinstance(cluster, getattr(sys.modules.get("distributed"), "Client", ())):
         from evocast.search.cluster.dask import on_client
 
         return on_client(cluster, count)

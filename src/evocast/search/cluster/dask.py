@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from typing import Any
 
 import distributed
@@ -145,8 +145,11 @@ def on_client(client: distributed.Client, count: int | None) -> Iterator[DaskWor
 
 @contextlib.contextmanager
 def at_address(address: str, count: int | None) -> Iterator[DaskWorkers]:
+    # Dask's own timeout does not cover a server that accepts the connection and then says nothing.
+    connecting: Future[distributed.Client] = Future()
+    threading.Thread(target=_connect, args=(address, connecting), name="evocast-connect", daemon=True).start()
     try:
-        client = distributed.Client(address, timeout=ANSWER_SECONDS, set_as_default=False, name="evocast")
+        client = connecting.result(1.5 * ANSWER_SECONDS)
     except Exception as error:
         raise InputError(
             f"Cannot reach a Dask scheduler at {address}: {str(error) or 'it does not answer'}. "
@@ -154,3 +157,10 @@ def at_address(address: str, count: int | None) -> Iterator[DaskWorkers]:
         ) from error
     with contextlib.closing(client), on_client(client, count) as workers:
         yield workers
+
+
+def _connect(address: str, connecting: Future[distributed.Client]) -> None:
+    try:
+        connecting.set_result(distributed.Client(address, timeout=ANSWER_SECONDS, set_as_default=False, name="evocast"))
+    except Exception as error:
+        connecting.set_exception(error)
