@@ -115,7 +115,7 @@ def test_there_is_a_trained_stack_even_if_the_time_is_up_at_once():
 
 
 def test_when_the_search_has_had_its_share_the_finalists_divide_the_rest():
-    strategy = search(time=60, candidates=None, finalists=2, workers=2)
+    strategy = search(time=60, candidates=None, finalists=3, rivals=False, workers=2)
     for spent in [0.0] * 5 + [0.1]:
         job = strategy.ask(spent)
         strategy.tell(job, job.run(strategy.problem, NEVER))
