@@ -187,7 +187,7 @@ def edge_genes(source: ArrayLike, target: ArrayLike, delay: ArrayLike = 0, weigh
 
 def joined(*tables: np.ndarray) -> np.ndarray:
     """Gene tables end to end. Copied as bytes, which is ten times as fast as NumPy's copy field by field."""
-    return np.concatenate([table.view(np.uint8) for table in tables]).view(tables[0].dtype)
+    return np.frombuffer(bytearray().join([table.tobytes() for table in tables]), tables[0].dtype)
 
 
 def renumbered(edges: np.ndarray, position: np.ndarray) -> np.ndarray:

@@ -1,11 +1,13 @@
 """What the loop asks of a strategy and of its jobs."""
 
 import enum
+import hashlib
 import time
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
+from numpy.random.bit_generator import ISeedSequence
 
 from evocast.model.networks import Network
 from evocast.search.candidate import Candidate
@@ -77,6 +79,16 @@ class Strategy(Protocol):
         """The least validation error so far, in the data's units."""
 
 
+class _Identity(ISeedSequence):
+    """Seeds a generator from a hash, in a fraction of the time that NumPy's SeedSequence takes."""
+
+    def __init__(self, *numbers: int) -> None:
+        self._hash = hashlib.shake_128(repr([*map(int, numbers)]).encode())
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> np.ndarray:
+        return np.frombuffer(self._hash.digest(8 * n_words), dtype, n_words)
+
+
 def random_stream(seed: int, *identity: int) -> np.random.Generator:
     """Each candidate has its own, so that neither order nor place changes what it draws."""
-    return np.random.default_rng([seed, *identity])
+    return np.random.Generator(np.random.PCG64(_Identity(seed, *identity)))  # type: ignore[arg-type]
