@@ -11,7 +11,7 @@ import numpy as np
 from rich.cells import cell_len, set_cell_size
 
 from evocast.data.inputs import WAVES
-from evocast.data.preparation import FEATURES, feature_names
+from evocast.data.preparation import FEATURES
 from evocast.model.model import Model
 from evocast.networks.cells import CELLS
 from evocast.networks.genome import Genome
@@ -73,8 +73,8 @@ def svg(model: Model) -> str:
 def readable(model: Model) -> Diagram:
     network = model.network
     if isinstance(network, Genome):
-        nodes = np.count_nonzero(network.used_inputs()) + len(network.computed)
-        small = nodes <= FULL_BOXES and np.count_nonzero(network.reach[1]) <= FULL_LINKS
+        nodes = int(network.used_inputs().sum()) + len(network.computed)
+        small = nodes <= FULL_BOXES and int(network.reach[1].sum()) <= FULL_LINKS
     else:
         small = network.inputs <= INPUT_BOXES and network.outputs <= OUTPUT_BOXES
     boxes, links, notes = _complete(model) if small else _condensed(model)
@@ -126,8 +126,10 @@ def _complete(model: Model) -> Diagram:
     network, preparation, names = model.network, model.preparation, model.inputs.names
     if preparation.copies > 1:
         names[preparation.own[0]] = OWN_PAST
-    features = feature_names(names)
-    inputs = [Box(features[route], "", "input", 0) for route in preparation.routes[0]]
+    kinds, columns = np.divmod(preparation.routes[0], len(names))
+    inputs = [
+        Box(names[at], FEATURES[kind] if kind else "", "input", 0) for kind, at in zip(kinds, columns, strict=True)
+    ]
     outputs = [(name, _ahead([step])) for step in model.steps for name in _targets(model)]
     if isinstance(network, Stack):
         return _stack(model, network, inputs, outputs)
@@ -136,7 +138,8 @@ def _complete(model: Model) -> Diagram:
     for at in network.computed.tolist():
         cell, layer = cells[network.nodes["cell"][at]], int(layers[at])
         hidden = at >= network.first_hidden
-        boxes[at] = Box(cell, "", cell, layer) if hidden else Box(*outputs[at - network.inputs], "output", layer)
+        label, detail = (cell, "") if hidden else outputs[at - network.inputs]
+        boxes[at] = Box(label, detail, cell if hidden else "output", layer)
     place, edges = {node: at for at, node in enumerate(boxes)}, network.edges[network.reach[1]]
     links = [
         Link(place[source], place[target], weight, str(delay or ""))
@@ -210,7 +213,8 @@ def _condensed(model: Model) -> Diagram:
     notes = [
         f"Condensed from {len(hidden):,} hidden nodes and {np.count_nonzero(network.reach[1]):,} edges: "
         "a box holds the nodes of one cell type at a like depth.",
-        f"A line stands for all edges between two boxes; {len(links):,} strong ones of {total:,} are drawn.",
+        "A line stands for all edges between two boxes."
+        + f" Of {total:,} such lines, {len(links):,} strong ones are drawn." * (len(links) < total),
     ]
     return Diagram(boxes, links, notes + _shared(model))
 
@@ -242,7 +246,12 @@ def _merged(links: list[Link]) -> list[Link]:
     for link in sorted(links, key=lambda link: (len(link.delay), link.delay)):
         alike.setdefault((link.source, link.target, bool(link.delay)), []).append(link)
     return [
-        Link(source, target, math.hypot(*(link.weight for link in group)), ",".join(link.delay for link in group))
+        Link(
+            source,
+            target,
+            math.hypot(*(link.weight for link in group)),
+            ",".join(link.delay for link in group).strip(","),
+        )
         for (source, target, _), group in alike.items()
     ]
 
@@ -258,8 +267,14 @@ def _quoted(*lines: str) -> str:
     return '"' + "\\n".join(_legible(line).translate(escapes) for line in lines) + '"'
 
 
-def _size(box: Box) -> tuple[float, float]:
-    return 20 + max(7.4 * cell_len(shortened(box.label, 28)), 5.6 * len(box.detail)), 38 if box.detail else 24
+def _sizes(boxes: list[Box]) -> np.ndarray:
+    """[box, (width, height)]. The boxes of a layer are equally wide."""
+    layers = np.array([box.layer for box in boxes])
+    widths = np.zeros(layers.max() + 1)
+    np.maximum.at(
+        widths, layers, [max(7.4 * cell_len(shortened(box.label, 28)), 5.6 * len(box.detail)) for box in boxes]
+    )
+    return np.column_stack([20 + widths[layers], [38 if box.detail else 24 for box in boxes]])
 
 
 def _laid_out(boxes: list[Box], links: list[Link]) -> tuple[list[np.ndarray], list[np.ndarray]]:
@@ -269,10 +284,9 @@ def _laid_out(boxes: list[Box], links: list[Link]) -> tuple[list[np.ndarray], li
     """
     import pygraphviz
 
-    graph = pygraphviz.AGraph(directed=True, strict=False, rankdir="LR", nodesep=0.22, nslimit=2, mclimit=0.5)
+    graph = pygraphviz.AGraph(directed=True, strict=False, rankdir="LR", nodesep=0.15, nslimit=2, mclimit=0.5)
     layers: dict[int, list[int]] = {}
-    for at, box in enumerate(boxes):
-        width, height = _size(box)
+    for at, (box, (width, height)) in enumerate(zip(boxes, _sizes(boxes), strict=True)):
         graph.add_node(at, label="", shape="box", fixedsize=True, width=width / 72, height=height / 72)
         layers.setdefault(box.layer, []).append(at)
     graph.graph_attr["ranksep"] = np.clip(8.5 / len(layers) - 0.3, 0.5, 2 if len(links) > 12 else 0.9)
@@ -299,7 +313,7 @@ def picture(diagram: Diagram) -> str:
     boxes, links, notes = diagram
     centres, splines = _laid_out(boxes, links)
     strongest = max([abs(link.weight) for link in links], default=0.0) or 1.0
-    lines, labels, shapes = [], [], []
+    lines, labels, shapes = [], list[tuple[tuple[float, float], str]](), []
     for link, spline in zip(links, splines, strict=True):
         share, (start, *rest) = (abs(link.weight) / strongest) ** 0.7, (f"{x:.1f},{y:.1f}" for x, y in spline)
         style = f'stroke="{DELAYED}" stroke-dasharray="5 3"' if link.delay else f'stroke="{FORWARD}"'
@@ -310,8 +324,8 @@ def picture(diagram: Diagram) -> str:
         if link.delay:
             x, y = _free_spot(spline, [spot for spot, _ in labels])
             labels.append(((x, y), f'<text x="{x:.1f}" y="{y + 4:.1f}">t−{link.delay}</text>'))
-    for box, (x, y) in zip(boxes, centres, strict=True):
-        (width, height), label = _size(box), _legible(box.label)
+    for box, (x, y), (width, height) in zip(boxes, centres, sizes := _sizes(boxes), strict=True):
+        label = _legible(box.label)
         shapes.append(
             f'<g class="{box.kind}"><title>{html.escape(shortened(label, 300))}</title>'
             f'<rect x="{x - width / 2:.1f}" y="{y - height / 2:.1f}" width="{width:.1f}" height="{height}" rx="6" '
@@ -320,8 +334,7 @@ def picture(diagram: Diagram) -> str:
             + f'<text x="{x:.1f}" y="{y + 12:.1f}" font-size="11" fill="#566173">{box.detail}</text>' * bool(box.detail)
             + "</g>"
         )
-    halves = np.array([_size(box) for box in boxes]) / 2
-    corners = np.vstack([centres - halves, centres + halves, *splines])
+    corners = np.vstack([centres - sizes / 2, centres + sizes / 2, *splines])
     (left, top), (right, bottom) = corners.min(axis=0) - 14, corners.max(axis=0) + 14
     width, height = max([right - left, *(6 * len(note) for note in notes)]), bottom - top + 18 * len(notes)
     middle = (left + right) / 2

@@ -1,6 +1,7 @@
 """The command, or the Python call, that repeats a run."""
 
 import shlex
+import typing
 from typing import Any
 
 from evocast.settings import FIELDS, plain, resolve
@@ -47,6 +48,8 @@ def _words(name: str, value: Any) -> list[str]:
     texts = ["=".join(map(str, item)) if isinstance(item, list | tuple) else str(item) for item in items]
     if name == "time":
         texts = [f"{value:f}".rstrip("0").rstrip(".") + "s"]
+    elif typing.get_origin(FIELDS[name].type) is not tuple:  # the option is not repeatable
+        texts = [",".join(texts)]
     return [f"{flag(name)} {shlex.quote(text)}" for text in texts]
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from evocast.data.series import Dataset
 from evocast.errors import InputError
 from evocast.model.model import Model
-from evocast.report.accuracy import forecast_chart
 from evocast.report.charts import label
+from evocast.report.forecast import forecast_chart
 from evocast.report.page import Page, template
 from evocast.report.sample import FORECAST_WORK, Sample, whole_pieces
 from evocast.report.search import History, time_chart

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import distribution
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -56,10 +56,12 @@ class Bars(Panel):
 
     kind = "bars"
     bars: Sequence[Bar]
+    least: float = 1e-300
+    """A full bar stands for at least so much, so that a trifle looks like one."""
 
     @property
     def longest(self) -> float:
-        return max(abs(bar.value) for bar in self.bars) or 1.0
+        return max(self.least, *(abs(bar.value) for bar in self.bars))
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,7 @@ def template(name: str) -> jinja2.Template:
 
 @cache
 def _plotting_library() -> str:
-    return _packed(distribution("plotly").locate_file("plotly/package_data/plotly.min.js").read_bytes())
+    return _packed((files("plotly") / "package_data/plotly.min.js").read_bytes())
 
 
 def _packed(content: bytes) -> str:

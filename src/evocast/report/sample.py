@@ -36,7 +36,7 @@ class Excerpt(NamedTuple):
     """What a model needs to forecast the first rows of a piece."""
 
     piece: Piece
-    count: int
+    length: int
     """How many of the piece's rows."""
     rows: np.ndarray
     """[row, input], from the warm-up on."""
@@ -45,7 +45,7 @@ class Excerpt(NamedTuple):
     ahead: np.ndarray
     """[origin, step, target]: what happened."""
     actual: np.ndarray
-    """[count, target]."""
+    """[length, target]."""
 
 
 def held_pieces(task: Task, role: Role) -> list[Piece]:
@@ -73,10 +73,11 @@ def row_work(model: Model) -> float:
 
 def excerpts(model: Model, pieces: Sequence[Piece], rows: int) -> list[Excerpt]:
     """About so many rows, warm-up included, from pieces spread over all of them."""
-    warm_up = max(min(WARM_UP, rows // 4), getattr(model.network, "look_back", 0))
-    usual = np.mean([piece.stop - piece.start + min(piece.start - piece.earliest, warm_up) for piece in pieces])
+    rows = max(rows, FEWEST_ROWS)
+    warm_up = max(min(WARM_UP, rows // 4), model.network.look_back if isinstance(model.network, Stack) else 0)
+    usual = sum(piece.stop - max(piece.start - warm_up, piece.earliest) for piece in pieces) / len(pieces)
     chosen = evenly(len(pieces), int(np.clip(rows / min(usual, max(rows / 4, 4 * warm_up)), 1, MOST_PIECES)))
-    most = max(rows // len(chosen) - warm_up, FEWEST_ROWS, 0) if usual > rows / len(chosen) else 2 * rows // len(chosen)
+    most = max(rows // len(chosen) - warm_up, FEWEST_ROWS) if usual > rows / len(chosen) else 2 * rows // len(chosen)
     return [_excerpt(model, pieces[at], warm_up, most) for at in chosen]
 
 
@@ -158,4 +159,4 @@ def reliance(model: Model, pieces: Sequence[Piece]) -> Reliance | None:
         return None
     rises = [(name, error_without(group) / error - 1) for name, group in groups]
     unused = [names[source] for source in np.setdiff1d(np.arange(len(names)), sources[model.used_inputs()])]
-    return Reliance(sorted(rises, key=lambda pair: -pair[1]), unused, sum(excerpt.count for excerpt in sample))
+    return Reliance(sorted(rises, key=lambda pair: -pair[1]), unused, sum(excerpt.length for excerpt in sample))

@@ -1,17 +1,23 @@
 """Which panels a run's page has, and in what order."""
 
+import os
 from collections import Counter
+from typing import Any
 
+from evocast.data.series import Dataset
 from evocast.data.split import Role
 from evocast.export.drawing import picture, readable, shortened
 from evocast.networks.genome import Genome
 from evocast.report import accuracy
 from evocast.report.command import repeating
+from evocast.report.forecast import forecast_chart
 from evocast.report.page import Code, Drawing, Page, Panel, Section, Table
 from evocast.report.sample import Sample, held_pieces, whole_pieces
 from evocast.report.search import search_rows
 from evocast.report.verdict import opening
 from evocast.runs.run import Result
+from evocast.settings import is_path
+from evocast.settings.option import several
 
 LEVEL = 90
 LISTED, MOST_NOTES = 30, 30
@@ -22,15 +28,15 @@ ROLES = {
 }
 
 
-def run_page(result: Result) -> Page:
+def run_page(result: Result, data: Any = None) -> Page:
     model, summary, history, _ = result
     network, sample = model.network, _sample(result)
     forecasts: list[list[Panel]] = []
     inputs: list[Panel] = []
     if sample is not None:
-        rows = "all the test data" if summary.test else sample.share(sum(each.count for each in sample.excerpts))
+        rows = "all the test data" if summary.test else sample.share(sum(each.length for each in sample.excerpts))
         errors = accuracy.error_panels(sample, summary.test or accuracy.scores_of(sample), rows)
-        forecasts, inputs = [[accuracy.forecast_chart(sample, LEVEL)], errors], [accuracy.inputs_panel(sample)]
+        forecasts, inputs = [[forecast_chart(sample, LEVEL)], errors], [accuracy.inputs_panel(sample)]
     diagram = readable(model)
     # The notes stand outside the picture, where they can wrap.
     notes = " ".join(["Values flow from left to right.", *diagram.notes])
@@ -40,7 +46,7 @@ def run_page(result: Result) -> Page:
         Section("Forecasts", forecasts),
         Section("Model", [[drawing], inputs] if network.used_inputs().any() else []),
         Section("Search", search_rows(history, model.loss, summary.strategy == "stack", cells)),
-        Section("Data and settings", [[_read(result)], [_repeat(result)]]),
+        Section("Data and settings", [[_read(result)], [_repeat(result, data)]]),
     ]
     return opening(model, summary)._replace(sections=sections, footer=f"Made by evocast {summary.version}")
 
@@ -78,9 +84,18 @@ def _read(result: Result) -> Table:
     return Table("What was read", "", [*rows, ("Notes", "\n".join(notes))])
 
 
-def _repeat(result: Result) -> Panel:
-    data, settings, title = result.task.data, result.summary.settings, "Repeat this run"
-    files = None if data.kind else list(dict.fromkeys(series.source for series in data.series))
+def _files(read: Dataset, given: Any) -> list[str] | None:
+    """The training files, or None if they were frames."""
+    if given is not None:
+        return list(map(str, several(given))) if all(map(is_path, several(given))) else None
+    # A series that spans files names only the first, and a sheet's source is no path.
+    sources = list(dict.fromkeys(series.source for series in read.series))
+    whole = read.layout.series_column is None and all(map(os.path.isfile, sources))
+    return None if read.kind else sources if whole else ["FILE..."]
+
+
+def _repeat(result: Result, data: Any) -> Panel:
+    files, settings, title = _files(result.task.data, data), result.summary.settings, "Repeat this run"
     if (text := repeating(settings, files)) is None:
         return Panel(title, "The command is too long to show. Every setting is in summary.json.")
     if settings["time"] is None:

@@ -65,7 +65,7 @@ def opening(model: Model, summary: Summary) -> Page:
 
 
 def _change(error: float, baseline_error: float) -> str:
-    if error == baseline_error:
+    if abs(error - baseline_error) <= 0.0005 * baseline_error:
         return "The same error as"
     if not error < 2 * baseline_error:
         return f"{error / baseline_error:.3g} times the error of" if baseline_error else "More error than"

@@ -9,8 +9,8 @@ async function unpacked(id) {
 function fitHeight(chart) {
   const place = (x) => (typeof x === "string" ? Date.parse(x.replace(" ", "T") + (x.length > 10 ? "Z" : "")) : x);
   const [from, to] = chart.layout.xaxis.range.map(place);
-  const inView = chart.data[0].x.map((x) => place(x) >= from && place(x) <= to);
-  const values = chart.data.flatMap((trace) => trace.y.filter((y, i) => inView[i] && y !== null));
+  const inView = (x) => place(x) >= from && place(x) <= to;
+  const values = chart.data.flatMap((trace) => trace.y.filter((y, i) => y !== null && inView(trace.x[i])));
   const low = Math.min(...values), high = Math.max(...values), room = (high - low) / 20;
   return Plotly.relayout(chart, room > 0 ? { "yaxis.range": [low - room, high + room] } : { "yaxis.autorange": true });
 }
