@@ -16,7 +16,7 @@ from evocast import Forecaster
 from evocast.data import plant
 from evocast.sktime import EvocastForecaster
 
-QUICK = {"candidates": 8, "seed": 0, "workers": 1}
+QUICK = {"workers": 1, "fallback": False}
 
 
 def test_parameters_survive_set_params_and_clone():
@@ -31,7 +31,7 @@ def test_parameters_survive_set_params_and_clone():
 
 def test_a_clone_is_unfitted_and_fits_to_the_same_model_that_a_pickle_keeps():
     rows, (point,) = plant.simulate(600, 0), ParameterGrid({"horizon": np.array([2])})
-    fitted = Forecaster(plant.TARGET, **QUICK).set_params(**point).fit(rows)
+    fitted = Forecaster(plant.TARGET, candidates=8, seed=0, **QUICK).set_params(**point).fit(rows)
     clone = sklearn.base.clone(fitted)
     assert (hasattr(fitted, "model_"), hasattr(clone, "model_")) == (True, False)
     for other in (pickle.loads(pickle.dumps(fitted)), copy.deepcopy(fitted), clone.fit(rows)):
@@ -49,7 +49,7 @@ def test_check_estimator_passes():
 def test_sktime_gives_the_forecasts_and_bounds_of_the_forecaster_inside():
     rows = plant.simulate(1500, 0).to_pandas().set_index(pd.period_range("2024-03-01", periods=1500, freq="h"))
     y, X = rows[[plant.TARGET, "inlet_temp"]], rows[["fuel_valve", "water_flow"]]
-    fitted = EvocastForecaster(candidates=8, random_state=0, options={"workers": 1}).fit(y[:1400], X[:1400], fh=[1, 6])
+    fitted = EvocastForecaster(candidates=8, random_state=0, options=QUICK).fit(y[:1400], X[:1400], fh=[1, 6])
     inner = fitted.forecaster_
     assert (inner.model_.inputs.known, "time of day" in inner.model_.inputs.cycles) == (tuple(X), True)
     table = inner.backtest(rows.to_timestamp().reset_index(names="time"), level=80).set_index(["origin", "step"])

@@ -48,6 +48,14 @@ class EvocastForecaster(BaseForecaster):
     ----------
     forecaster_ : evocast.Forecaster or None
         What was fitted, to save or export. None if the series was too short.
+
+    Examples
+    --------
+    >>> from sktime.datasets import load_airline
+    >>> from evocast.sktime import EvocastForecaster
+    >>> forecaster = EvocastForecaster(candidates=4).fit(load_airline(), fh=[1, 2, 3])
+    >>> forecaster.predict().index.astype(str).tolist()
+    ['1961-01', '1961-02', '1961-03']
     """
 
     _tags: ClassVar[dict[str, Any]] = {

@@ -75,6 +75,12 @@ def test_known_columns_and_the_calendar_match_backtest(form):
     assert_matches(made, model, data, None, EXACT)
 
 
+def test_a_mapping_may_name_the_derived_inputs_too():
+    model, data = case("known and calendar")
+    rows = [dict(zip(Stream(model).inputs, row, strict=True)) for row in model.inputs.rows(data.series[0])[:20]]
+    assert np.allclose(streamed(model, rows), backtested(model, data)[:, :20], rtol=EXACT)
+
+
 def test_without_a_future_the_last_values_are_held():
     model, data = case("known and calendar")
     frame = frame_of(data)

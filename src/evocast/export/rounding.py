@@ -10,9 +10,9 @@ from evocast.model.model import Model, Stepper
 
 TOLERANCE = 1e-3
 """The share of a target's standard deviation by which an export may differ from a backtest."""
-MARGIN = 3.0
+MARGIN = 4.0
 """A real series is longer than the made-up one, and may vary less than the training rows did."""
-MOVING_ROWS, STILL_ROWS = 160, 40
+ROWS = 200
 
 
 def refuse_if_too_coarse(model: Model) -> None:
@@ -64,8 +64,7 @@ def _spread(model: Model, feature: str) -> np.ndarray:
 
 
 def _made_up_rows(model: Model) -> np.ndarray:
-    """Random walks with each input's centre, spread and pace. Then they stand still, as rounded means may stall."""
+    """Random walks with each input's centre, spread and pace."""
     random, spread, pace = np.random.default_rng(0), _spread(model, "level"), _spread(model, "change")
-    walks = np.cumsum(random.normal(size=(MOVING_ROWS, len(pace))) * pace, axis=0) + random.normal(0, spread)
-    rows = model.preparation.numbers[0] + 2 * spread * np.sin(walks / np.where(spread > 0, 2 * spread, 1))
-    return np.vstack([rows, np.tile(rows[-1], (STILL_ROWS, 1))])
+    walks = np.cumsum(random.normal(size=(ROWS, len(pace))) * pace, axis=0) + random.normal(0, spread)
+    return model.preparation.numbers[0] + 2 * spread * np.sin(walks / np.where(spread > 0, 2 * spread, 1))

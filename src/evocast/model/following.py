@@ -63,7 +63,8 @@ class _Followed:
                 log.warning(f"Time goes back at row {self._origin + 2:,} of {row.name}. Rows are taken as they come.")
                 self._warned = True
             self._time = row.times[0]
-        made = self._stepper.advance(self._model.inputs.rows(row, self._schedule and self._schedule.after(row)))
+        coming = None if self._schedule is None else self._schedule.after(row)
+        made = self._stepper.advance(self._model.inputs.rows(row, coming))
         self._origin += 1
         lines = table(self._model, [Piece(row, np.zeros(1, np.int64), made)], level)
         return lines.with_columns(origin=pl.lit(self._origin, pl.Int64))

@@ -1,13 +1,12 @@
 """Forecasts one row at a time, at a cost that does not grow with the series."""
 
-import contextlib
+import math
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from evocast.data.inputs import filled
 from evocast.data.names import listing, positions
 from evocast.errors import InputError, suggestion
 from evocast.model.model import Model, Stepper
@@ -32,8 +31,8 @@ class Stream:
         self._factors = None if level is None else model.intervals.at(level)
         self._keys: Sequence[Any] = model.inputs.columns
         """How the latest row spelt the columns."""
+        self._derived = self.inputs[len(model.inputs.columns) :]
         self._known = [model.inputs.columns.index(name) for name in model.inputs.known if model.inputs.horizon]
-        self._held = np.full(len(self._known), np.nan)
         self._row = np.full((1, model.inputs.count), np.nan)
         self._stepper.advance(self._row)  # loads the kernels, so that the first row does not wait for them
         self.reset()
@@ -41,24 +40,26 @@ class Stream:
     def reset(self) -> None:
         """Begin a new series."""
         self._stepper.reset()
-        self._held.fill(np.nan)
+        self._held = [math.nan] * len(self._known)
 
     def step(self, row: Any, future: Any = None) -> Any:
         """The forecast [horizon, targets] after this row; with a level, a `Bounded`. A refused row changes nothing.
 
         `row` is a mapping from column names, a pandas row, or a sequence in the order of `inputs`. None or NaN is a
         missing value. `future` gives the coming values of the known columns, as a mapping from their names, a frame
-        or an array [row, known]. Past its end, the last values are held.
+        or an array [row, known]. Past its end, the last values are held. A row that names all of `inputs` needs
+        neither a time nor a `future`.
         """
         if future is not None and not self._known:
             raise InputError("`future` gives the coming values of known columns, and this model reads none.")
-        if hasattr(row, "keys") or hasattr(row, "_asdict"):
-            self._take_named(row if isinstance(row, Mapping) else _as_mapping(row, self._model), future)
+        if isinstance(row, dict):
+            self._take_named(row, future)
+        elif hasattr(row, "keys") or hasattr(row, "_asdict"):
+            self._take_named(_as_mapping(row, self._model), future)
         else:
             self._take_listed(row, future)
         if self._known:
-            now = self._row[0, self._known]
-            np.copyto(self._held, now, where=np.isfinite(now))
+            self._held = self._latest()
         values, widths, _ = self._stepper.advance(self._row)
         if self._factors is None:
             return values[0]
@@ -73,6 +74,9 @@ class Stream:
             self._keys = _keys(inputs.columns, row, "The row")
             values = [row[key] for key in self._keys]
         _fill(self._row[0, : len(values)], values, inputs.columns)
+        if self._derived and future is None and all(map(row.__contains__, self._derived)):
+            _fill(self._row[0, len(values) :], [row[name] for name in self._derived], self._derived)
+            return
         if self._known:
             self._take_future(future)
         if inputs.cycles:
@@ -92,21 +96,27 @@ class Stream:
         _fill(self._row[0], row, self.inputs)
 
     def _take_future(self, future: Any) -> None:
-        inputs = self._model.inputs
-        known = np.full((2 + inputs.horizon, len(self._known)), np.nan)
-        known[0], known[1] = self._held, self._row[0, self._known]
-        for at, coming in enumerate([] if future is None else _columns(future, inputs.known)):
-            values = coming[: inputs.horizon]
-            _fill(known[2 : 2 + len(values), at], values, [inputs.known[at]] * len(values))
-        ahead = filled(np.where(np.isfinite(known), known, np.nan))[2:]
-        self._row[0, len(inputs.columns) : len(inputs.columns) + ahead.size] = ahead.T.ravel()
+        """In plain Python: for so few numbers, calling NumPy would cost more than the network does."""
+        inputs, ahead = self._model.inputs, []
+        columns: Sequence[Any] = [()] * len(self._known) if future is None else _columns(future, inputs.known)
+        for name, last, column in zip(inputs.known, self._latest(), columns, strict=True):
+            for given in column[: inputs.horizon]:
+                last = value if math.isfinite(value := _number(given, name)) else last
+                ahead.append(last)
+            ahead += [last] * (inputs.horizon - len(column))
+        self._row[0, len(inputs.columns) : len(inputs.columns) + len(ahead)] = ahead
+
+    def _latest(self) -> list[float]:
+        """The last value of each known column, this row included."""
+        now = map(self._row.item, self._known)
+        return [value if math.isfinite(value) else held for value, held in zip(now, self._held, strict=True)]
 
 
 def _as_mapping(row: Any, model: Model) -> dict[Any, Any]:
-    """A named tuple or a pandas row. Where a frame's index is its clock, a row's label is its time."""
+    """Any mapping, a named tuple or a pandas row. Where a frame's index is its clock, a row's label is its time."""
     if hasattr(row, "columns"):
         raise InputError("`step` takes one row, not a frame. Call it for each row, or use `backtest`.")
-    named = row._asdict() if hasattr(row, "_asdict") else dict(zip(row.keys(), row, strict=True))
+    named = row._asdict() if hasattr(row, "_asdict") else dict(row.items() if hasattr(row, "items") else row)
     label = named.get("Index") if hasattr(row, "_asdict") else getattr(row, "name", None)
     return {_time_columns(model)[0]: label} | named if isinstance(label, date) else named
 
@@ -118,7 +128,7 @@ def _keys(names: Sequence[str], given: Any, what: str) -> list[Any]:
     found = positions(names, spelt)
     if absent := [name for name, at in zip(names, found, strict=True) if at is None]:
         hint = suggestion(absent[0], set(spelt) - set(names))
-        raise InputError(f"{what} has no column {listing(absent)}.{hint} Give None for a value that is missing.")
+        raise InputError(f"{what} has no column {listing(absent)}.{hint}")
     return [keys[at] for at in found if at is not None]
 
 
@@ -130,11 +140,11 @@ def _fill(out: np.ndarray, values: Any, names: Sequence[str]) -> None:
 
 
 def _number(value: Any, name: str) -> float:
-    if value is None or str(value).strip() in ("", "<NA>"):  # an empty cell, or pandas' NA
-        return np.nan
     try:
         return float(value)
     except (TypeError, ValueError) as error:
+        if value is None or str(value).strip() in ("", "<NA>"):  # an empty cell, or pandas' NA
+            return math.nan
         raise InputError(f"{name!r} is {value!r}. Give a number, or None for a value that is missing.") from error
 
 
@@ -157,24 +167,26 @@ def _time_columns(model: Model) -> tuple[str, ...]:
 
 def _wall_seconds(row: Mapping[Any, Any], model: Model) -> float:
     """The row's time as it is written, in seconds since 1970."""
-    names, uses = _time_columns(model), f"This model uses the {' and '.join(model.inputs.cycles)}, and the row"
-    times = [row[key] for key in (names if all(name in row for name in names) else _keys(names, row, uses))]
-    if len(times) == 1:
-        with contextlib.suppress(ValueError):
-            time = times[0] if isinstance(times[0], datetime) else datetime.fromisoformat(str(times[0]))
-            if time == time:  # pandas' NaT is a datetime
-                return (time.replace(tzinfo=None) - _EPOCH).total_seconds()
-    return _read_seconds(dict(zip(names, times, strict=True)), model, uses)
+    names = _time_columns(model)
+    try:
+        (time,) = [row[name] for name in names]
+        time = time if isinstance(time, datetime) else datetime.fromisoformat(str(time))
+    except (KeyError, ValueError):
+        return _read_seconds(row, model)
+    # pandas' NaT is a datetime that equals nothing.
+    return (time.replace(tzinfo=None) - _EPOCH).total_seconds() if time == time else _read_seconds(row, model)
 
 
-def _read_seconds(times: dict[str, Any], model: Model, uses: str) -> float:
-    """Any other form of time is read as the model reads a table."""
+def _read_seconds(row: Mapping[Any, Any], model: Model) -> float:
+    """Any other form of time is read as the model reads a table, which is far slower."""
     import polars as pl
 
     from evocast.data.reading import read
 
-    frame = pl.DataFrame({name: [str(time)] for name, time in times.items()} | {model.inputs.columns[0]: [0.0]})
-    refusal = InputError(f"{uses}'s time cannot be read: {listing([str(time) for time in times.values()])}.")
+    names, uses = _time_columns(model), f"This model uses the {' and '.join(model.inputs.cycles)}, and the row"
+    times = {name: str(row[key]) for name, key in zip(names, _keys(names, row, uses), strict=True)}
+    frame = pl.DataFrame({name: [time] for name, time in times.items()} | {model.inputs.columns[0]: [0.0]})
+    refusal = InputError(f"{uses}'s time cannot be read: {listing(list(times.values()))}.")
     try:
         local = read(frame, layout=model.layout).series[0].local
     except InputError as error:
