@@ -8,11 +8,18 @@ from evocast.errors import InputError
 if TYPE_CHECKING:
     from evocast.forecaster import Forecaster, load, resume
     from evocast.ranking import rank
+    from evocast.studies.comparing import compare
 
-__all__ = ["Forecaster", "InputError", "load", "rank", "resume"]
+__all__ = ["Forecaster", "InputError", "compare", "load", "rank", "resume"]
 
 # Imported on first use, so that `import evocast` and `evocast --help` are quick.
-_HOMES = {"Forecaster": "forecaster", "load": "forecaster", "resume": "forecaster", "rank": "ranking"}
+_HOMES = {
+    "Forecaster": "forecaster",
+    "load": "forecaster",
+    "resume": "forecaster",
+    "rank": "ranking",
+    "compare": "studies.comparing",
+}
 
 
 def __getattr__(name: str) -> Any:

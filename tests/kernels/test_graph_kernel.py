@@ -20,7 +20,7 @@ def packed(features, wanted, steps=STEP):
     spans, ones = (Span(0, len(features), Role.TRAINING),), np.ones_like(wanted[:, 0])
     scale = np.ones((len(steps), wanted.shape[2]))
     stretches = [Examples(features[:, i], 0 * ones, ones, wanted[:, i], scale, spans) for i in range(features.shape[1])]
-    return pack(lambda: stretches, [spans] * len(stretches), steps, Role.TRAINING)
+    return pack(stretches, [spans] * len(stretches), steps, Role.TRAINING)
 
 
 def data(genome, rows, seed=0):

@@ -9,7 +9,7 @@ import click
 from evocast.errors import InputError
 from evocast.runs.progress import notes_shown
 
-COMMANDS = ("demo", "fit", "resume", "predict", "backtest", "evaluate", "export", "rank")
+COMMANDS = ("demo", "fit", "resume", "predict", "backtest", "evaluate", "export", "rank", "compare")
 REQUEUE = 75
 """The exit status after SIGTERM: EX_TEMPFAIL, for a batch script to requeue on."""
 

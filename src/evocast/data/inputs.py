@@ -132,10 +132,13 @@ def _ignored(data: Dataset, settings: Settings) -> set[str]:
 
 def _unusable(data: Dataset, names: list[str]) -> dict[str, list[str]]:
     low, high, dead = np.full(len(names), np.nan), np.full(len(names), np.nan), np.zeros(len(names), bool)
-    for series in data.series:
-        values = series.take(names)
-        low = np.fmin(low, np.fmin.reduce(values, initial=np.nan))
-        high = np.fmax(high, np.fmax.reduce(values, initial=np.nan))
+    # A glance at the start of a few series clears most columns, and only the others are read in full.
+    for group, rows in ((data.series[:8], 1_000), (data.series, None)):
+        doubtful = np.flatnonzero(~(low < high))
+        for series in group if len(doubtful) else ():
+            values = series.take([names[at] for at in doubtful])[:rows]
+            low[doubtful] = np.fmin(low[doubtful], np.fmin.reduce(values, initial=np.nan))
+            high[doubtful] = np.fmax(high[doubtful], np.fmax.reduce(values, initial=np.nan))
     latest = _latest(data.series)
     if names:
         dead = np.mean([silent_rows(series.take(names)) > 0 for series in latest], axis=0) >= 0.5

@@ -10,7 +10,7 @@ from evocast.data.preparation import FEATURES, RATES, Preparation
 from evocast.data.split import Role, Stretch
 from evocast.settings import Settings
 
-SAMPLE_CELLS = 1_000_000
+SAMPLE_CELLS = 500_000
 PIECE = 256
 SOFTNESS = 0.5
 TAIL = 0.001

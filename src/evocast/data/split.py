@@ -54,6 +54,16 @@ class Stretch:
         spans = tuple(Span(span.start - start, span.stop - start, span.role) for span in inside)
         return Stretch(self.rows[start:stop], self.actual[start:stop], spans)
 
+    def around(self, role: Role, before: int) -> list["Stretch"]:
+        """Pieces that hold the spans with this role, and up to so many rows before each."""
+        bounds: list[list[int]] = []
+        for span in (span for span in self.spans if span.role == role):
+            if bounds and span.start - before <= bounds[-1][1]:
+                bounds[-1][1] = span.stop
+            else:
+                bounds.append([max(span.start - before, 0), span.stop])
+        return [self.cut(start, stop) for start, stop in bounds]
+
     def without_holdout(self) -> list["Stretch"]:
         """The pieces between the holdout spans, so that the search sees those rows not even as context."""
         edges = [edge for span in self.spans if span.role == Role.HOLDOUT for edge in (span.start, span.stop)]

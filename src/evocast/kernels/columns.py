@@ -4,43 +4,40 @@ import numpy as np
 
 from evocast.data.preparation import FEATURES, PREPARE, RATES, RESTORE, SWING, TRACK, Preparation
 from evocast.kernels.compiling import kernel
-from evocast.kernels.formulas import lowered
+from evocast.kernels.formulas import lowered, lowered_on_tile
 from evocast.kernels.lanes import item
 
-_prepare_one, _swing_one, _restore_one, _track_one = map(lowered, (PREPARE, SWING, RESTORE, TRACK))
-STATES = len(RATES)
 LAST, SWINGS = 0, 1
+
+# Columns are prepared in tiles, four at a time. A tile's rows are the arguments of PREPARE, and then the features.
+TILE = 4
+VALUE, STATE, NUMBERS, FEATURE = 0, 1, 1 + len(RATES), len(PREPARE.arguments)
+ROWS = FEATURE + len(FEATURES)
+TREND_GAIN = NUMBERS + 1 + FEATURES.index("trend")
+
+_prepare_tile = lowered_on_tile(PREPARE, TILE, [*range(STATE, NUMBERS), *range(FEATURE, ROWS)])
+_swing_one, _restore_one, _track_one = map(lowered, (SWING, RESTORE, TRACK))
 
 
 @kernel
 def _prepare(
-    rows: np.ndarray,
-    numbers: np.ndarray,
-    routes: np.ndarray,
-    own: np.ndarray,
-    state: np.ndarray,
-    features: np.ndarray,
-    anchors: np.ndarray,
+    rows: np.ndarray, tiles: np.ndarray, routes: np.ndarray, own: np.ndarray, features: np.ndarray, anchors: np.ndarray
 ) -> None:
-    """`state` is [(last, fast, slow, each feature), input]."""
-    inputs = rows.shape[1]
+    """`routes` and `own` are offsets into the tiles."""
     for t in range(len(rows)):
-        for i in range(inputs):
-            given = rows[t, i], state[0, i], state[1, i], state[2, i]
-            made = _prepare_one(
-                *given, numbers[0, i], numbers[1, i], numbers[2, i], numbers[3, i], numbers[4, i], numbers[5, i]
-            )
-            for j in range(len(made)):
-                state[j, i] = made[j]
+        for i in range(rows.shape[1]):
+            tiles[i // TILE, VALUE, i % TILE] = rows[t, i]
+        for offset in range(0, tiles.size, ROWS * TILE):
+            _prepare_tile(tiles, offset)
         for copy in range(routes.shape[0]):
             for i in range(routes.shape[1]):
-                features[t, copy, i] = item(state, STATES * inputs + routes[copy, i])
+                features[t, copy, i] = item(tiles, routes[copy, i])
         for target in range(anchors.shape[2]):
-            anchors[t, LAST, target], anchors[t, SWINGS, target] = np.nan, 1.0
+            last, swing = np.nan, 1.0
             if len(own):
-                i = own[target]
-                anchors[t, LAST, target] = state[0, i]
-                anchors[t, SWINGS, target] = _swing_one(state[0, i], state[1, i], numbers[3, i])[0]
+                last, fast = item(tiles, own[target] + STATE * TILE), item(tiles, own[target] + (STATE + 1) * TILE)
+                swing = _swing_one(last, fast, item(tiles, own[target] + TREND_GAIN * TILE))[0]
+            anchors[t, LAST, target], anchors[t, SWINGS, target] = last, swing
 
 
 @kernel
@@ -75,8 +72,17 @@ class Preparer:
     """Turns the rows of one series into network inputs, keeping state between calls."""
 
     def __init__(self, preparation: Preparation) -> None:
-        self._preparation = preparation
-        self._state = np.full((STATES + len(FEATURES), preparation.numbers.shape[1]), np.nan)
+        inputs, self._preparation = preparation.numbers.shape[1], preparation
+        table = np.zeros((ROWS, -(-inputs // TILE) * TILE))
+        table[NUMBERS:FEATURE, :inputs] = preparation.numbers
+        self._tiles = np.ascontiguousarray(table.reshape(ROWS, -1, TILE).transpose(1, 0, 2))
+        self._state = self._tiles[:, STATE:NUMBERS]
+        place, (kind, column) = (
+            np.arange(inputs) // TILE * ROWS * TILE + np.arange(inputs) % TILE,
+            np.divmod(preparation.routes, inputs),
+        )
+        self._routes, self._own = place[column] + (FEATURE + kind) * TILE, place[preparation.own]
+        self.reset()
 
     def reset(self) -> None:
         self._state.fill(np.nan)
@@ -87,5 +93,4 @@ class Preparer:
         return np.empty((rows, *preparation.routes.shape), np.float32), np.empty((rows, 2, len(preparation.centre)))
 
     def run(self, rows: np.ndarray, features: np.ndarray, anchors: np.ndarray) -> None:
-        preparation = self._preparation
-        _prepare(rows, preparation.numbers, preparation.routes, preparation.own, self._state, features, anchors)
+        _prepare(rows, self._tiles, self._routes, self._own, features, anchors)

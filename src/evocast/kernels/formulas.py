@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from evocast.arithmetic import Formula, Operations
-from evocast.kernels.lanes import FLAGS, emit_splat
+from evocast.kernels.lanes import FLAGS, I32, address, emit_splat
 
 # tanh(x) ≈ x·P(x²) / Q(x²) on ±7: a minimax fit, within 1.1e-6 everywhere and never beyond ±1.
 _EDGE = 7.0
@@ -20,17 +19,17 @@ _Q = (1.0, 0.4565435200851999, 0.02114981540398765, 0.0001439351659488036)
 
 
 def operations(builder: Any, kind: Any) -> Operations:
-    """Operations that emit LLVM instructions for values of one type: a float, a double or a vector of floats."""
+    """Operations that emit LLVM instructions for values of one type: a float, a double, or a vector of either."""
     is_vector = isinstance(kind, ir.VectorType)
     add, multiply, divide = (partial(emit, flags=FLAGS) for emit in (builder.fadd, builder.fmul, builder.fdiv))
 
     def constant(number: float) -> Any:
         if is_vector:
-            return emit_splat(builder, kind.element(float(np.float32(number))), kind.count)
+            return emit_splat(builder, kind.element(number), kind.count)
         return kind(number)
 
     def call(name: str, x: Any) -> Any:
-        suffix = f"v{kind.count}f32" if is_vector else kind.intrinsic_name
+        suffix = f"v{kind.count}{kind.element.intrinsic_name}" if is_vector else kind.intrinsic_name
         function = cgutils.get_or_insert_function(
             builder.module, ir.FunctionType(kind, [kind]), f"llvm.{name}.{suffix}"
         )
@@ -79,5 +78,25 @@ def lowered(formula: Formula) -> Any:
             return context.make_tuple(builder, results, formula.run(operations(builder, given[0].type), *given))
 
         return results(types.StarArgTuple.from_types([arguments[0]] * len(formula.arguments))), emit
+
+    return call
+
+
+def lowered_on_tile(formula: Formula, width: int, result_rows: Sequence[int]) -> Any:
+    """A function of an array and an offset into it, where a tile begins with one row of `width` for each argument.
+
+    It applies the formula to all columns of the tile at once, and writes each result to its row.
+    """
+
+    @intrinsic
+    def call(_: Any, array: Any, offset: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            kind = ir.VectorType(context.get_value_type(array.dtype), width)
+            tile = builder.bitcast(address(context, builder, array, *values), kind.as_pointer())
+            given = [builder.load(builder.gep(tile, [I32(row)]), align=4) for row in range(len(formula.arguments))]
+            for row, result in zip(result_rows, formula.run(operations(builder, kind), *given), strict=True):
+                builder.store(result, builder.gep(tile, [I32(row)]), align=4)
+
+        return types.void(array, types.intp), emit
 
     return call

@@ -1,6 +1,6 @@
 """Ridge regression on a sample of the rows: a good first genome, and a quick test of whether anything can be learnt."""
 
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -23,15 +23,15 @@ class Sample(NamedTuple):
 
 def sample(problem: Problem, role: Role) -> Sample:
     def make() -> Sample:
-        most = max(2_000, SAMPLE_CELLS // (problem.inputs + problem.outputs))
-        every = max(1, problem.rows(role) // most)
-        stretches = [stretch for stretch in problem.stretches if any(span.role == role for span in stretch.spans)]
-        # Preparing rows costs time too, so of many stretches only some are read.
-        skip = max(1, min(every, len(stretches) // 24))
-        features, wanted = [], []
-        for stretch in problem.examples(stretches[::skip]):
+        most = min(max(2_000, SAMPLE_CELLS // (problem.inputs + problem.outputs)), 60_000)
+        every, stretches = max(1, problem.rows(role) // most), problem.around(role)
+        # Preparing rows costs time too, so of many stretches, or of many copies, only some are read.
+        skip = max(1, min(every, len(stretches) // (24 if problem.preparation.copies == 1 else 4)))
+        copies = min(every // skip, 1 + problem.preparation.copies // 16)
+        skip_rows, features, wanted = max(1, every // (skip * copies)), [], []
+        for stretch in islice(problem.examples(stretches[::skip]), 0, None, copies):
             for span in (span for span in stretch.spans if span.role == role):
-                origins = np.asarray(span.origins(problem.steps)[:: max(1, every // skip)], int)
+                origins = np.asarray(span.origins(problem.steps)[::skip_rows], int)
                 values = stretch.wanted(span, problem.steps, origins)
                 counts = ~np.isnan(values).all(axis=1)
                 features.append(stretch.features[origins[counts]])

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -19,6 +20,8 @@ from evocast.model.networks import Network, runner
 T = TypeVar("T")
 VALUES_AT_ONCE = 2**20
 WARM_UP = 48
+SETTLING = 400
+MOST_SCORED_VALUES = 2**23
 
 
 class Score(NamedTuple):
@@ -79,6 +82,10 @@ class Problem:
                 self._made[name] = make()
             return self._made[name]
 
+    def around(self, role: Role) -> list[Stretch]:
+        """The spans with this role, each with enough rows before it for the running means to settle."""
+        return [piece for stretch in self.stretches for piece in stretch.around(role, SETTLING)]
+
     def examples(self, stretches: list[Stretch] | None = None) -> Iterator[Examples]:
         """Each stretch as each copy of the network sees it. They are made as they are asked for, to spare memory."""
         preparation, preparer = self.preparation, Preparer(self.preparation)
@@ -107,8 +114,8 @@ class Problem:
             return made[:, 0]
 
         for _ in range(laps):
-            totals[:], seen = 0, 0
-            for stretch in self.examples():
+            totals[:] = 0
+            for stretch in self.once(("scored", most_rows), lambda: self._some_examples(most_rows)):
                 done = 0
                 for span, origins in self._validation_pieces(stretch, piece or max(1, VALUES_AT_ONCE // self.outputs)):
                     if piece:
@@ -121,11 +128,20 @@ class Problem:
                         miss * (stretch.scale * stretch.swing[origins, None]).reshape(miss.shape), self.loss
                     )
                     totals += losses(miss, self.loss).sum(), in_units.sum(), np.count_nonzero(~np.isnan(wanted))
-                if (seen := seen + len(stretch.features)) >= most_rows and totals[2]:
-                    break
                 if not piece:
                     outputs(stretch, done, len(stretch.features))
         return Score(*(totals[:2] / totals[2]).tolist())
+
+    def _some_examples(self, most_rows: int) -> list[Examples]:
+        """About so many rows: validation rows and what leads up to them, then any that fit."""
+        most_rows = max(min(most_rows, MOST_SCORED_VALUES // self.inputs) // self.preparation.copies, 1)
+        scored = (piece for stretch in self.stretches for piece in stretch.around(Role.VALIDATION, most_rows))
+        others = (one for one in self.stretches if all(span.role != Role.VALIDATION for span in one.spans))
+        chosen, rows = [], 0
+        for stretch in chain(scored, others):
+            if rows < most_rows and (not chosen or len(stretch.rows) <= most_rows):
+                chosen, rows = [stretch, *chosen], rows + len(stretch.rows)
+        return list(self.examples(chosen))
 
     def baseline_error(self) -> float:
         """The validation error of persistence or, for a soft sensor, of the training mean, in the data's units."""

@@ -1,6 +1,6 @@
 """Series cut into segments and laid side by side, one to a lane."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -45,9 +45,7 @@ class _Segment(NamedTuple):
     stop: int
 
 
-def pack(
-    examples: Callable[[], Iterable[Examples]], spans: Sequence[Sequence[Span]], steps: np.ndarray, role: Role
-) -> Packs:
+def pack(examples: Iterable[Examples], spans: Sequence[Sequence[Span]], steps: np.ndarray, role: Role) -> Packs:
     """Pack the rows that have this role. `spans` gives each stretch's spans; `examples` yields the stretches."""
     segments = _cut(spans, steps, role)
     # Like lengths share a pack, so that little of it is padding.
@@ -59,7 +57,7 @@ def pack(
     for slot, segment in enumerate(segments):
         by_stretch.setdefault(segment.stretch, []).append((slot, segment))
 
-    for number, stretch in enumerate(examples()):
+    for number, stretch in enumerate(examples):
         if number == 0:
             features = aligned(first_block[-1], stretch.features.shape[1], STEPS, LANES)
             base, swing, actual = aligned(3, stretch.base.shape[1], first_block[-1] * STEPS + count * horizon, LANES)
@@ -68,20 +66,19 @@ def pack(
         for slot, (_, span, start, scored, stop) in by_stretch.get(number, []):
             index, lane = divmod(slot, LANES)
             block = first_block[index]
-            whole, rest = divmod(stop - start, STEPS)
-            rows = stretch.features[start:stop]
-            by_block = rows[: whole * STEPS].reshape(whole, STEPS, rows.shape[1])
-            features[block : block + whole, :, :, lane] = by_block.transpose(0, 2, 1)
-            if rest:
-                features[block + whole, :, :rest, lane] = rows[-rest:].T
+            pack_blocks = features[block : first_block[index + 1]]
+            pack_blocks.reshape(LANES, -1, features.shape[1])[lane, : stop - start] = stretch.features[start:stop]
             # Centred in float64, so that a large value that moves little keeps its digits.
-            centre = np.nan_to_num(stretch.base[stop - 1])
+            centre = np.where(np.isnan(stretch.base[stop - 1]), 0.0, stretch.base[stop - 1])
             shift, since, until = block * STEPS + index * horizon - start, max(scored, span.start), stop + horizon
             until = min(until, span.stop)
             base[:, shift + scored : shift + stop, lane] = ((stretch.base[scored:stop] - centre) / unit).T
             swing[:, shift + scored : shift + stop, lane] = stretch.swing[scored:stop].T
             actual[:, shift + since : shift + until, lane] = ((stretch.actual[since:until] - centre) / unit).T
             scale[index, :, lane] = stretch.scale.ravel() / unit
+    # Each pack was filled lane by lane and is turned round only now, which goes through memory once, not LANES times.
+    for pack_blocks in np.split(features, first_block[1:-1]):
+        pack_blocks[:] = pack_blocks.reshape(LANES, -1, STEPS, features.shape[1]).transpose(1, 3, 2, 0).copy()
     return Packs(features, base, swing, actual, scale, first_block, steps, unit)
 
 

@@ -16,6 +16,7 @@ from evocast.search.problem import Problem
 
 SAMPLES = 8
 DRIFT_ROWS = 100_000
+STABLE_DRIFT_ROWS = 20_000
 DRIFT_TOLERANCE = 1.05
 PRUNING_TOLERANCE = 1.001
 
@@ -83,6 +84,7 @@ class Finish(msgspec.Struct, frozen=True, eq=False, tag="finish"):
     members: tuple[Member, ...]
     prune: bool
     refit: bool
+    stable: bool = False
 
     def run(self, problem: Problem, timer: Timer) -> Genome:
         rng, member = random_stream(self.seed, self.id, 1), self._steadiest(problem, timer)
@@ -100,11 +102,12 @@ class Finish(msgspec.Struct, frozen=True, eq=False, tag="finish"):
 
     def _steadiest(self, problem: Problem, timer: Timer) -> Member:
         """Training sees short segments, and a network can do well on those yet stray over a long series."""
-        laps = min(20, math.ceil(DRIFT_ROWS / (problem.rows(Role.TRAINING) + problem.rows(Role.VALIDATION))))
+        rows = STABLE_DRIFT_ROWS if self.stable else DRIFT_ROWS
+        laps = min(20, math.ceil(rows / (problem.rows(Role.TRAINING) + problem.rows(Role.VALIDATION))))
         tried = []
         for member in self.members:
-            short = problem.score(member.genome, DRIFT_ROWS, piece=SEGMENT).fitness
-            drift = problem.score(member.genome, DRIFT_ROWS, laps).fitness / (short + 1e-12)
+            short = problem.score(member.genome, rows, piece=SEGMENT).fitness
+            drift = problem.score(member.genome, rows, laps).fitness / (short + 1e-12)
             if drift <= DRIFT_TOLERANCE:
                 return member
             tried.append((member.fitness * drift if math.isfinite(drift) else math.inf, member))

@@ -225,5 +225,5 @@ class GraphSearch:
             everyone = sorted((member for island in self.state.islands for member in island), key=lambda m: m.fitness)
             enough = [m for m in self.best_by_size() if m.fitness <= everyone[0].fitness * (1 + SMALL_GAIN)]
             groups = [(*enough[: self.settings.prune], *everyone)]
-        prune, refit = self.settings.prune, self.settings.refit
-        return [Finish(self.state.asked + i, self.seed, group, prune, refit) for i, group in enumerate(groups)]
+        options = self.settings.prune, self.settings.refit, self.settings.stable
+        return [Finish(self.state.asked + i, self.seed, group, *options) for i, group in enumerate(groups)]

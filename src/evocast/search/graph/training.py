@@ -53,8 +53,9 @@ def recipe_for(settings: Settings) -> Recipe:
 
 def packs_of(problem: Problem, role: Role) -> Packs:
     def make() -> Packs:
-        spans = [stretch.spans for stretch in problem.stretches for _ in range(problem.preparation.copies)]
-        return pack(problem.examples, spans, problem.steps, role)
+        stretches = problem.around(role)
+        spans = [stretch.spans for stretch in stretches for _ in range(problem.preparation.copies)]
+        return pack(problem.examples(stretches), spans, problem.steps, role)
 
     return problem.once(("packs", role), make)
 
@@ -63,7 +64,7 @@ def compile_kernels(loss: str) -> None:
     """Call each kernel once, on next to nothing."""
     ones, spans = np.ones((2, 1)), (Span(0, 2, Role.TRAINING),)
     rows = Examples(ones.astype(np.float32), ones, ones, ones, ones[:1], spans)
-    Trainer(blank(1, 1), loss).sweep(pack(lambda: [rows], [spans], np.ones(1, np.int64), Role.TRAINING), np.arange(1))
+    Trainer(blank(1, 1), loss).sweep(pack([rows], [spans], np.ones(1, np.int64), Role.TRAINING), np.arange(1))
 
 
 class Training:
