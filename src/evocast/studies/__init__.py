@@ -1,0 +1,1 @@
+"""Named settings, cross-validated and ranked."""
