@@ -39,7 +39,10 @@ RUNS = {
         driven(),
         {"target": "y", "strategy": "stack", "max_width": 10, "max_look_back": 4, "final_epochs": 9},
     ),
-    "fixed": lambda: (driven(), {"target": ["y", "u"], "network": "elman", "epochs": 2, "preset": "paper"}),
+    "fixed": lambda: (
+        driven(),
+        {"target": ["y", "u"], "network": "elman", "epochs": 2, "candidates": 1, "preset": "paper"},
+    ),
     "soft sensor": lambda: (plant.simulate(1500, 0), {"target": "water_flow", "horizon": 0}),
     "persistence": lambda: (columns(2, 45).select(pl.all().cum_sum() - pl.int_range(45) * 10), {"target": "C-0"}),
     "many targets": lambda: (columns(217, 260), {"target": "C-*", "candidates": 3}),

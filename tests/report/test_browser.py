@@ -35,7 +35,7 @@ def opened(browser, path, width=1200):
     assert trouble == []
 
 
-@pytest.mark.parametrize(("name", "count"), [("graph", 5), ("stack", 4), ("many targets", 4), ("awkward", 4)])
+@pytest.mark.parametrize(("name", "count"), [("graph", 5), ("stack", 4), ("fixed", 1), ("many targets", 4)])
 def test_every_chart_is_drawn_offline_and_fits_a_phone(browser, run, name, count):
     with opened(browser, run(name)[1], 390) as page:
         charts = page.locator(".chart").all()

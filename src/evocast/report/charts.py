@@ -46,7 +46,8 @@ def dots(name: str, x: Any, y: Any, colour: Any, size: float = 6, opacity: float
 
 def axis(title: str, **more: Any) -> dict[str, Any]:
     heading = {"text": title, "font": {"size": 12}, "standoff": 8}
-    return {"title": heading, "gridcolor": GRID, "zeroline": False, "automargin": True, "exponentformat": "e"} | more
+    digits = {"exponentformat": "e", "minexponent": 6}
+    return {"title": heading, "gridcolor": GRID, "zeroline": False, "automargin": True} | digits | more
 
 
 def figure(traces: list[Trace], x: dict[str, Any], y: dict[str, Any], **more: Any) -> dict[str, Any]:

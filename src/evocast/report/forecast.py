@@ -45,7 +45,10 @@ def forecast_chart(sample: Sample, level: float | None) -> Chart:
         fill: dict[str, Any] = {"fill": "toself", "fillcolor": BAND, "hoverinfo": "skip", "zorder": -1}
         traces.append(line(f"{level:g}% interval", [x[at] for at in outline], band[0], BAND, {"width": 0}, **fill))
     joins = [JOIN | {"x0": gap, "x1": gap} for gap in gaps[:-1].tolist()]
-    across |= {"range": [x[0], x[min(FIRST_VIEW_ROWS, len(x) - 1)]], "rangeslider": {"thickness": 0.1}}
+    across |= {
+        "range": [x[0], x[min(FIRST_VIEW_ROWS, len(x) - 1)]],
+        "rangeslider": {"thickness": 0.1, "yaxis": {"rangemode": "auto"}},
+    }
     name = shortened(sample.excerpts[0].piece.series.name, 60)
     caption = (
         f"On {sample.share(sum(counts))}, {f'in {len(counts)} blocks set end to end' if joins else f'from {name}'}."

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from evocast.data.series import Dataset, Series
 from evocast.data.split import Role, Span
@@ -146,12 +146,13 @@ def reliance(model: Model, pieces: Sequence[Piece]) -> Reliance | None:
     if rows / (len(groups) + 1) < FEWEST_ROWS:
         return None
     sample = excerpts(model, pieces, int(min(rows / (len(groups) + 1), MOST_ROWS / 2)))
-    # A gain of 0 silences an input's features, and leaves the last value that a forecast starts from.
-    preparation = msgspec.structs.replace(model.preparation, numbers=model.preparation.numbers.copy())
-    stepper, unit = Stepper(msgspec.structs.replace(model, preparation=preparation)), preparation.scale.mean(axis=0)
+    preparation, unit = model.preparation, model.preparation.scale.mean(axis=0)
 
     def error_without(group: list[int]) -> float:
-        preparation.numbers[1:-1] = model.preparation.numbers[1:-1] * ~np.isin(sources, group)
+        # A gain of 0 silences an input's features, and leaves the last value that a forecast starts from.
+        numbers = preparation.numbers.copy()
+        numbers[1:-1, np.isin(sources, group)] = 0
+        stepper = Stepper(replace(model, preparation=replace(preparation, numbers=numbers)))
         misses = [(forecasts_for(stepper, excerpt).values - excerpt.ahead) / unit for excerpt in sample]
         return float(np.nansum(losses(np.concatenate(misses), model.loss)))
 

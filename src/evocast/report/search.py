@@ -12,7 +12,7 @@ from evocast.report.charts import ACCENT, BASELINE, INK, PALETTE, axis, dots, ev
 from evocast.report.page import Bar, Bars, Chart, Panel
 from evocast.search.candidate import Candidate
 
-MOST_DOTS, MOST_STEPS, MOST_BARS = 1_200, 150, 12
+MOST_DOTS, MOST_STEPS, MOST_BARS, MOST_CHILDREN = 1_200, 150, 12, 4_000
 
 
 class History:
@@ -98,11 +98,11 @@ def _size_chart(history: History) -> Chart:
         dots("Candidates", weights[drawn].tolist(), numbers(scores[drawn]), ACCENT, 5, 0.35, **history.hover(drawn)),
         line(
             "Best for its size",
-            weights[front].tolist(),
-            numbers(scores[front]),
+            [*weights[front].tolist(), int(weights.max())],
+            numbers(scores[[*front, front[-1]]]),
             INK,
             {"shape": "hv", "width": 1.4},
-            **history.hover(front),
+            **history.hover(np.append(front, front[-1])),
         ),
     ]
     caption = "The line joins the candidates that no smaller one beats. " + history.caption()
@@ -144,7 +144,7 @@ def _paid(
     by_id = {str(each.id): each for each in candidates if each.fitness is not None}
     tried: Counter[str] = Counter()
     won: Counter[str] = Counter()
-    for child in candidates:
+    for child in (candidates[at] for at in evenly(len(candidates), MOST_CHILDREN).tolist()):
         if (parent := by_id.get(child.parents.partition(" ")[0])) is not None:
             better = child.fitness is not None and child.fitness < (parent.fitness or 0.0)
             for name in set(changes(child, parent)):
@@ -161,6 +161,7 @@ def _paid(
     else:
         counts = ", ".join(f"{count:,} {name}" for name, count in Counter(kept).most_common())
         caption += f"by the type of the nodes they gained. The final model has {counts or 'no hidden nodes'}."
+    caption += f" From {MOST_CHILDREN:,} candidates spread over the search." * (len(candidates) > MOST_CHILDREN)
     return [Bars(title, caption, bars)] if bars else []
 
 

@@ -58,7 +58,9 @@ def opening(model: Model, summary: Summary) -> Page:
         sentences.append("The run was stopped early; “evocast resume” goes on with it.")
     if tiles:
         meaning = "Persistence repeats the last value. " if model.inputs.horizon else ""
-        sentences.append(f"{meaning}The error is the mean {'squared' if loss == 'MSE' else 'absolute'} error ({loss}).")
+        over = " over all targets in their own units, so larger ones count for more" * (len(model.targets) > 1)
+        kind = "squared" if loss == "MSE" else "absolute"
+        sentences.append(f"{meaning}The error is the mean {kind} error ({loss}){over}.")
     count = f"{summary.candidates:,} candidate{'s' * (summary.candidates != 1)}"
     search = Tile("Search", count, f"in {summary.seconds:,.1f} s, seed {summary.seed}")
     return Page(title(model), headline, tone, " ".join(sentences), [*tiles, model_tile(model), search])
