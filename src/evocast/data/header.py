@@ -1,0 +1,124 @@
+"""Finding the column names among title lines, group names and units."""
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from evocast.data.cells import BLANK, NUMBER, UNIT, WORD, read_cell
+from evocast.data.names import key
+from evocast.data.stamps import TIME_NAME, is_stamp
+
+SAMPLE_LINES = 500
+_ENOUGH_DATA = 4
+
+
+class Header(NamedTuple):
+    names: list[str]
+    """One for each field, empty where the file gives none."""
+    start: int
+    """The first row of data."""
+    found: bool
+
+
+class _Row(NamedTuple):
+    width: int
+    words: list[str]
+    values: int
+    units: bool
+
+
+def find_header(rows: list[list[str]], known: frozenset[str]) -> Header:
+    """The header of a table's first rows. `known` holds the keys of names that are expected."""
+    seen: list[_Row] = []
+    widest = max(map(len, rows), default=0)
+    run = 0
+    for row in rows:
+        seen.append(last := _describe(row))
+        run = run + 1 if last.values > len(last.words) and len(row) == widest else 0
+        # Export details can look like data for many lines, but not like wide data.
+        if run >= _ENOUGH_DATA and (last.values > 2 or run > 40):
+            break
+    with_data = [at for at, row in enumerate(seen) if row.values]
+    width = Counter(len(rows[at]) for at in with_data[::-1][:3]).most_common(1)[0][0] if with_data else widest
+    best, best_score = -1, (0.0, 0.0)
+    for at, row in enumerate(seen):
+        cells = [cell.strip() for cell in rows[at]]
+        if cells[:1] == ["TOA5"]:
+            continue
+        # Sensors may be numbered, so names may be numbers: but only on a first line that differs from the next.
+        numbered = row.values >= len(row.words) and row.values > 0
+        if numbered and (at != with_data[0] or not _heads(cells, rows[at + 1 : at + 4], known)):
+            continue
+        if not (row.words or numbered) or (with_data and at >= with_data[-1] and best >= 0):
+            continue
+        names = [cell for cell in cells if cell] if numbered else row.words
+        size = len(names) + len(set(names)) + 0.5 * any(TIME_NAME.fullmatch(key(name)) for name in names)
+        size *= (0.3 if row.units else 1) * (0.4 if row.width > width + 1 else 1)
+        size *= 0.6 if cells[0].startswith("#") and len(cells[0]) > 1 else 1
+        score = (float(len({key(name.lstrip("#")) for name in names} & known)), size)
+        # Of two equal lines the upper is the header, unless something comes between or the table is very narrow.
+        apart = best >= 0 and (at > best + 1 or width <= 2) and row.words != seen[best].words
+        apart = apart and sum(between.values > 0 for between in seen[best:at]) < (_ENOUGH_DATA if width > 1 else 1)
+        if score > best_score or (score == best_score and apart and len(set(names)) > width / 2):
+            best, best_score = at, score
+    first_data = next((at for at in with_data if seen[at].width >= width - 1), len(seen))
+    if best < 0 or (not best_score[0] and 2 * len(seen[best].words) < width - 1 and not seen[best].values):
+        return Header([""] * width, first_data, False)
+    start = best + 1
+    while start < len(seen) and _is_caption(rows[start], seen[start], rows[start + 1 : start + 2]):
+        start += 1
+    names = [" ".join(cell.replace("\ufeff", "").split()) for cell in rows[best]]
+    names[0] = names[0].lstrip("# ") or names[0]
+    if best and len(set(filter(None, names))) < len(list(filter(None, names))) and len(seen[best - 1].words) > 1:
+        names = _grouped(names, rows[best - 1])
+    return Header(names + [""] * (width - len(names)), start, True)
+
+
+def _describe(row: list[str]) -> _Row:
+    cells = [(cell.strip(), read_cell(cell).kind) for cell in row]
+    words = [cell for cell, kind in cells if kind == WORD and not is_stamp(cell)]
+    values = sum(kind in (NUMBER, WORD) for _, kind in cells) - len(words)
+    width = max((at + 1 for at, (_, kind) in enumerate(cells) if kind != BLANK), default=0)
+    # Single letters name columns as often as units.
+    units = sum(bool(UNIT.fullmatch(word)) and (len(word) > 1 or word in "%°") for word in words)
+    return _Row(width, words, values, 2 * units >= max(len(words), 1))
+
+
+def _heads(cells: list[str], below: list[list[str]], known: frozenset[str]) -> bool:
+    """Whether a line that is mostly numbers names the columns of the rows below it."""
+    if all(key(cell) in known for cell in cells if cell) or cells[1:] == [str(n) for n in range(len(cells) - 1)] != []:
+        return not cells[0] or all(key(cell) in known for cell in cells)
+    filled = [cell for cell in cells if cell]
+    if len(set(filled)) < len(filled) or cells[0].endswith(":"):
+        return False
+    if len(cells) > 2 and cells == [str(n) for n in range(len(cells))]:
+        return True
+    above = read_cell(cells[0]).kind == WORD and not is_stamp(cells[0])
+    under = [row[0].strip() for row in below if row]
+    return above and bool(under) and all(is_stamp(cell) or read_cell(cell).kind == NUMBER for cell in under)
+
+
+def _is_caption(cells: list[str], row: _Row, following: list[list[str]]) -> bool:
+    """Whether a line under the header gives units or the like."""
+    if row.units and row.values <= len(row.words):
+        return not any(is_stamp(cell.strip()) for cell in cells) and (
+            not row.values or all(cell.strip() == "1" for cell in cells if read_cell(cell).kind == NUMBER)
+        )
+    if row.values or not row.words:
+        return len(cells) > 1 and all(re.fullmatch(r"[-=: ]{3,}", cell) for cell in cells)
+    # Words above numbers are captions. Words above words may be a text column in a row of missing values.
+    under = following[0] if following else []
+    over_numbers = any(
+        read_cell(cell).kind == WORD and (read_cell(below).kind != WORD or is_stamp(below.strip()))
+        for cell, below in zip(cells, under, strict=False)
+    )
+    return over_numbers or cells[0].startswith("#") or 2 * len(row.words) > len(cells)
+
+
+def _grouped(names: list[str], groups: list[str]) -> list[str]:
+    """Repeated names, told apart by the line of group names above them."""
+    counts, group, joined = Counter(names), "", []
+    for at, name in enumerate(names):
+        group = (groups[at].strip() if at < len(groups) else "") or group
+        joined.append(f"{group} {name}".strip() if name and counts[name] > 1 else name)
+    return joined

@@ -1,0 +1,21 @@
+"""What reading tells the user, kept to a few lines however many files there are."""
+
+from collections import Counter
+
+
+class Notes:
+    """Keeps the first sentence on each topic, and counts the others."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, str] = {}
+        self._counts: Counter[str] = Counter()
+
+    def add(self, topic: str, sentence: str, count: int = 1) -> None:
+        self._first.setdefault(topic, sentence)
+        self._counts[topic] += count
+
+    def sentences(self) -> tuple[str, ...]:
+        return tuple(
+            f"{first} (and {self._counts[topic] - 1:,} more like it)." if self._counts[topic] > 1 else f"{first}."
+            for topic, first in self._first.items()
+        )
