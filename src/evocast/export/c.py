@@ -37,15 +37,6 @@ _TOP = """\
 #define EVOCAST_HORIZON {steps}
 #define EVOCAST_TARGETS {targets}
 """
-_FUNCTIONS = """\
-static inline evocast_real evocast_sigmoid(evocast_real x) {{
-    return 1 / (1 + exp{f}(x < -40 ? 40 : x > 40 ? -40 : -x));
-}}
-
-static inline evocast_real evocast_tanh(evocast_real x) {{
-    return 2 * evocast_sigmoid(2 * x) - 1;
-}}
-"""
 
 
 def header(export: Export, name: str | None) -> str:
@@ -75,7 +66,7 @@ def header(export: Export, name: str | None) -> str:
         "",
         *source.tables,
         "",
-        _FUNCTIONS.format(f=source.suffix),
+        *source.activations(),
         *source.functions,
         "#endif",
     ]

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from evocast.arithmetic import Formula
+from evocast.arithmetic import Formula, Operand, Value, clip, tanh, trace
+from evocast.kernels.formulas import _EDGE, _P, _Q
 
 _EXPRESSIONS = {
     "add": "{} + {}",
@@ -22,19 +23,33 @@ _EXPRESSIONS = {
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "?": "\\?"}  # two question marks may begin a trigraph
 
 
+def _rational_tanh(x: Value) -> Value:
+    """The kernels' own: twice as fast as one made from the C library's exp, and the same on every platform."""
+    x = clip(x, -_EDGE, _EDGE)
+    square = x * x
+
+    def polynomial(first: float, *rest: float) -> Operand:
+        return square * polynomial(*rest) + first if rest else first
+
+    return x * polynomial(*_P) / polynomial(*_Q)
+
+
+_ACTIVATIONS = {"tanh": trace(_rational_tanh), "sigmoid": trace(lambda x: 0.5 + 0.5 * tanh(0.5 * x))}
+
+
 class Source:
     """The parts of a header, each a list of lines. Every name in them begins with `evocast_`."""
 
     def __init__(self, real: Any) -> None:
         self._real = real
-        self.suffix = "f" if real is np.float32 else ""
+        self._suffix = "f" if real is np.float32 else ""
         self.fields: list[str] = []
         self.tables: list[str] = []
         self.functions: list[str] = []
         self.init: list[str] = []
 
     def number(self, x: float) -> str:
-        return "NAN" if np.isnan(x) else str(self._real(x)) + self.suffix
+        return "NAN" if np.isnan(x) else str(self._real(x)) + self._suffix
 
     def table(self, name: str, values: Any) -> None:
         """A constant array of one or two dimensions. C has no empty arrays, so an empty one gets a 0."""
@@ -57,6 +72,14 @@ class Source:
     def function(self, signature: str, lines: Iterable[str]) -> None:
         self.functions += [*block(f"static inline void evocast_{signature}", lines), ""]
 
+    def activations(self) -> list[str]:
+        """The functions that formulas call."""
+        lines: list[str] = []
+        for name, formula in _ACTIVATIONS.items():
+            head = f"static inline evocast_real evocast_{name}(evocast_real x)"
+            lines += [*block(head, [*self.formula(formula, ["x"], ["x"]), "return x;"]), ""]
+        return lines
+
     def formula(self, formula: Formula, arguments: Sequence[str], results: Sequence[str]) -> list[str]:
         """A block that reads the `arguments` that the formula uses, and then assigns to `results`."""
         lines: list[str] = []
@@ -69,7 +92,7 @@ class Source:
             return named[expression]
 
         def operation(form: str) -> Callable[..., str]:
-            return lambda *operands: name(form.format(*operands, f=self.suffix))
+            return lambda *operands: name(form.format(*operands, f=self._suffix))
 
         operations = {"constant": self.number} | {kind: operation(form) for kind, form in _EXPRESSIONS.items()}
         given = [name(x) if formula.uses(at) else x for at, x in zip(formula.arguments, arguments, strict=True)]
