@@ -22,6 +22,7 @@ from evocast.settings import resolve
 @pytest.fixture(autouse=True)
 def a_small_master(monkeypatch):
     monkeypatch.setattr(units, "SINGLES", 2)
+    monkeypatch.setattr(units, "PENDING_PER_CANDIDATE", 2)
 
 
 def posed(kind=UnitSearch, window=12, **options):

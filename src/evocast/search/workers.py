@@ -35,7 +35,7 @@ class Workers(Protocol):
         """How many there are now."""
 
     def prepare(self, problem: Problem, strategy: Strategy, timer: Timer) -> float:
-        """Have the workers take the data and compile the kernels. Returns the seconds not to charge to the run."""
+        """Have the workers take the data and compile the kernels. Returns the seconds waited, which are not charged."""
 
     def submit(self, job: Work, data: Any, timer: Timer) -> Future[Any]:
         """Run `job.run(data, timer)`. Jobs given the same `data` object share one copy of it, which must not change."""
@@ -82,6 +82,16 @@ def workers_for(cluster: Any, count: int | None) -> Iterator[Workers]:
         yield workers
 
 
+def divide_ranks(cluster: Any) -> None:
+    """Under MPI, set the other ranks serving now. Call it before reading a file that only the master may have.
+
+    A rank that fails before it has started MPI would leave the others waiting for it.
+    """
+    if _is_mpi(cluster):
+        _require("mpi", "mpi4py")
+        importlib.import_module("evocast.search.cluster.mpi").world()
+
+
 def available_cpus() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -97,8 +107,8 @@ def _engine(cluster: Any, count: int | None) -> contextlib.AbstractContextManage
         from evocast.search.cluster.remote import on_executor
 
         return on_executor(cluster, count)
-    if isinstance(cluster, str) and cluster.strip().lower() == "mpi":
-        _require("mpi", "mpi4py")
+    if _is_mpi(cluster):
+        divide_ranks(cluster)
         from evocast.search.cluster.mpi import on_ranks
 
         return on_ranks(count)
@@ -115,6 +125,10 @@ def _engine(cluster: Any, count: int | None) -> contextlib.AbstractContextManage
         f"--cluster cannot be {cluster!r}. Give mpi, a Dask scheduler's address such as tcp://HOST:8786 or, "
         "in Python, a Dask Client or a concurrent.futures Executor."
     )
+
+
+def _is_mpi(cluster: Any) -> bool:
+    return isinstance(cluster, str) and cluster.strip().lower() == "mpi"
 
 
 def _require(extra: str, module: str) -> None:

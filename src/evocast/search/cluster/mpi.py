@@ -70,7 +70,7 @@ class Ranks(Remote):
 
 @contextlib.contextmanager
 def on_ranks(count: int | None) -> Iterator[Ranks]:
-    executor, notes, identities = _world()
+    executor, notes, identities = world()
     check({f"rank {rank}": identity for rank, identity in enumerate(identities) if rank})
     with contextlib.closing(Ranks(executor, notes, count)) as workers:
         workers.greet()
@@ -78,25 +78,25 @@ def on_ranks(count: int | None) -> Iterator[Ranks]:
 
 
 @functools.cache
-def _world() -> tuple[Any, Notes, list[serving.Identity]]:
+def world() -> tuple[Any, Notes, list[serving.Identity]]:
     """The ranks serve until the master's process ends, however it does, so that a script can fit several times."""
-    world = MPI.COMM_WORLD
-    if world.size == 1:
+    comm = MPI.COMM_WORLD
+    if comm.size == 1:
         raise InputError(
             "--cluster mpi has a single rank, and needs a master and at least one worker. "
             "Start it as `mpiexec -n 3 evocast ...`, with the mpiexec of the MPI library that mpi4py loads."
         )
     if MPI.Query_thread() < MPI.THREAD_MULTIPLE:
         raise InputError("--cluster mpi needs an MPI library that was built with MPI_THREAD_MULTIPLE.")
-    if world.rank:
+    if comm.rank:
         # A batch system signals every rank at once. The master saves first, and then lets the others go.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
-    notes, identities = Notes(), world.gather(serving.identity())
+    notes, identities = Notes(), comm.gather(serving.identity())
     atexit.register(notes.end)
-    if world.rank:
+    if comm.rank:
         serving.listeners.append(notes.take)
     # mpi4py shuts the executor down as the process exits.
-    if (executor := MPICommExecutor(world).__enter__()) is None:
+    if (executor := MPICommExecutor(comm).__enter__()) is None:
         raise SystemExit(0)
     return executor, notes, identities or []

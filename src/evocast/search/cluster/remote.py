@@ -77,12 +77,13 @@ class Remote:
         parcel = self._parcel(problem, functools.partial(_warm_up, type(strategy), settings))
         self._errands.submit(self._supply_all, parcel).result()
         waiting = {self._start(Call(None, parcel, timer)) for _ in range(max(self.present, 1))}
-        compiling, deadline = 0.0, float("inf")
+        deadline = float("inf")
         while waiting and not timer.stopped and time.monotonic() < deadline:
             ready, waiting = wait(waiting, 0.1)
             for each in () if timer.stopped else ready:
-                compiling, deadline = max(compiling, each.result()), min(deadline, time.monotonic() + STRAGGLER_SECONDS)
-        excused, self.waited = self.waited + min(compiling, time.monotonic() - began), 0.0
+                each.result()
+                deadline = min(deadline, time.monotonic() + STRAGGLER_SECONDS)
+        excused, self.waited = self.waited + time.monotonic() - began, 0.0
         return excused
 
     def submit(self, job: Work, data: Any, timer: Timer) -> Future[Any]:

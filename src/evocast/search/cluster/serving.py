@@ -33,7 +33,7 @@ class Identity(NamedTuple):
 
 class Order(NamedTuple):
     job: bytes | None
-    """None only gets the worker ready, and gives the seconds that it spent compiling."""
+    """None only gets the worker ready."""
     key: str
     timer: str
     start: float
@@ -55,19 +55,16 @@ class _Held:
 
     packed: Any
     data: Any = None
-    compiling: float = 0.0
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     def unpack(self) -> None:
-        from evocast.kernels.compiling import seconds_compiling
-
         with self.lock:
             if self.packed is not None:
                 one_blas_thread_for_good()
-                before, (self.data, warm_up) = seconds_compiling(), pickle.loads(self.packed)
+                self.data, warm_up = pickle.loads(self.packed)
                 if warm_up is not None:
                     warm_up(self.data)
-                self.packed, self.compiling = None, seconds_compiling() - before
+                self.packed = None
 
 
 @dataclass
@@ -126,7 +123,7 @@ def serve(name: Callable[[], str], fields: tuple[Any, ...], packed: bytes | None
         return Lacking(name(), identity())
     held.unpack()
     if order.job is None:
-        return pickle.dumps(held.compiling)
+        return pickle.dumps(None)
     timer = _timer_class()(order.start + heard.ahead, None if order.end is None else order.end + heard.ahead)
     timer.heard = heard
     return pickle.dumps(pickle.loads(order.job).run(held.data, timer), pickle.HIGHEST_PROTOCOL)

@@ -21,7 +21,9 @@ from evocast.settings import Settings
 from evocast.settings.graph import GraphSettings
 
 SINGLES = 32
-"""How many jobs of one light candidate the master can keep pending with time to spare, on the slowest engine."""
+"""Up to so many pending jobs, each is one candidate."""
+PENDING_PER_CANDIDATE = 8
+"""Beyond that, a unit has a candidate for every so many."""
 LIGHT_COST = 5e8
 """Multiply-adds in a light candidate. Heavier ones come back more seldom, so their units can be smaller."""
 LARGEST = 256
@@ -30,7 +32,8 @@ SENT = (*(field.name for field in dataclasses.fields(GraphSettings)), "seed", "p
 
 def unit_size(pending: int, cost: float) -> int:
     """Candidates to a job, such that the master gets about as many results a second however many workers there are."""
-    return min(max(math.ceil(pending / SINGLES * LIGHT_COST / max(cost, LIGHT_COST)), 1), LARGEST)
+    load = pending * LIGHT_COST / max(cost, LIGHT_COST)
+    return 1 if load <= SINGLES else min(math.ceil(load / PENDING_PER_CANDIDATE), LARGEST)
 
 
 class Harvest(NamedTuple):
