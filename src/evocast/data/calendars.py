@@ -62,7 +62,7 @@ def _open_spans(local: np.ndarray, moving: np.ndarray, step: int) -> tuple[tuple
     skipped = np.cumsum(edges).reshape(2, 7, per_day).sum(axis=0)
     seen = np.bincount(np.unique(slots) % per_week, minlength=per_week).reshape(7, per_day)
     closed = (skipped >= 3) & (seen <= 0.15 * skipped)
-    used = seen.any(axis=1)
+    used = seen.sum(axis=1) > 0
     nightly = (skipped[used].sum(axis=0) >= 2) & (seen.sum(axis=0) <= 0.1 * skipped[used].sum(axis=0))
     closed |= nightly & (seen <= 0.5 * skipped)
     if used[0] and used[4] and (step == DAY or nightly.any() or skipped[6].min() >= 2):

@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
@@ -12,8 +12,9 @@ import polars as pl
 from evocast import limits
 from evocast.data.cells import NUMBER, WORD, read_cell
 from evocast.data.header import SAMPLE_LINES, Header, find_header
+from evocast.data.job import Job
 from evocast.data.stamps import is_stamp
-from evocast.data.tables import Job, Table, caption
+from evocast.data.tables import Table, caption
 from evocast.errors import InputError
 
 BLOCK = 4 * 2**20
@@ -21,7 +22,7 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SAMPLE_CELLS = 40_000
 
 
-def as_text(stream: io.BufferedReader) -> io.TextIOWrapper:
+def as_text(stream: "io.BufferedReader[Any]") -> io.TextIOWrapper:
     """The stream decoded, with any line ends. The encoding is judged from what the stream has buffered."""
     from charset_normalizer import from_bytes
 
@@ -33,11 +34,15 @@ def as_text(stream: io.BufferedReader) -> io.TextIOWrapper:
     return io.TextIOWrapper(stream, encoding.replace("utf_8", "utf_8_sig"), errors="backslashreplace")
 
 
-def read_delimited(stream: io.BufferedReader, source: str, name: str, job: Job) -> Table:
+def read_delimited(stream: "io.BufferedReader[Any]", source: str, name: str, job: Job) -> Table:
     """A whole file."""
-    blocks = _blocks(as_text(stream), source)
+    with as_text(stream) as decoded:
+        return _read_blocks(_blocks(decoded, source), source, name, job)
+
+
+def _read_blocks(blocks: Iterator[str], source: str, name: str, job: Job) -> Table:
     text = next(blocks, "")
-    if "\0" in text[:200]:
+    if text[:200].rstrip("\0").count("\0") > 4:
         raise InputError(f"{source} is not a table that evocast reads. Save it as CSV, Parquet or xlsx.")
     lines = text[: max(2**16, 8 * text.find("\n", 2**12))].split("\n", SAMPLE_LINES)
     if len(lines) > SAMPLE_LINES or sum(map(len, lines)) + len(lines) <= len(text):
@@ -200,9 +205,9 @@ def _sniff(lines: list[str], source: str, job: Job) -> tuple[str, list[list[str]
         header = find_header(rows, job.known)
         data = [row for row in rows[header.start : header.start + 20] if "".join(row).strip()]
         several = len(header.names) > 1 and 2 * sum(len(row) > 1 for row in data) >= len(data)
-        if several and header.found and (any(header.names[1:]) or separator != ","):
+        if several and data and header.found and (any(header.names[1:]) or separator != ","):
             return separator, rows, ends, header
-        if several and data:
+        if several:
             tried.append((separator, rows, ends, header))
     # One column. Under a header, a comma in it belongs to a number.
     rows, ends = _split(lines, "\x1f", source)
@@ -210,8 +215,8 @@ def _sniff(lines: list[str], source: str, job: Job) -> tuple[str, list[list[str]
     cells = [row[0].strip() for row in rows[header.start : header.start + 20]]
     words = sum(read_cell(cell).kind == WORD and not is_stamp(cell) for cell in cells)
     titled = header.found and not any(mark in header.names[0] for mark, *_ in tried)
-    if tried and (not titled or 2 * words > len(cells) or not cells):
-        return tried[0]
+    if tried and (not titled or 2 * words > len(cells)):
+        return max(tried, key=lambda found: found[3].start < len(found[1]) and any(found[1][found[3].start]))
     if not text.strip():
         raise InputError(f"{source} is empty.")
     return "\x1f", rows, ends, header

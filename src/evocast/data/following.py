@@ -6,17 +6,17 @@ from typing import IO, Any
 
 from evocast.data.delimited import BLOCK, Delimited, as_text
 from evocast.data.header import SAMPLE_LINES
+from evocast.data.job import Job
 from evocast.data.names import key
 from evocast.data.reading import assemble
 from evocast.data.series import Layout, Series
-from evocast.data.tables import Job
 from evocast.errors import InputError
 
 
 def follow(stream: IO[bytes], layout: Layout, *, source: str = "standard input", **options: Any) -> Iterator[Series]:
     """A one-row series for each line, as soon as the line ends. `options` are those of `read`."""
     job = Job(layout=layout, **options)
-    buffered = stream if isinstance(stream, io.BufferedReader) else io.BufferedReader(stream)  # type: ignore[type-var]
+    buffered: Any = stream if isinstance(stream, io.BufferedReader) else io.BufferedReader(stream)  # type: ignore[type-var]
     text = as_text(buffered)
     head: list[str] = []
     reader = None

@@ -11,8 +11,9 @@ import polars as pl
 
 from evocast import limits
 from evocast.data.header import SAMPLE_LINES, find_header
+from evocast.data.job import Job
 from evocast.data.names import key
-from evocast.data.tables import Job, Table, caption
+from evocast.data.tables import Table, caption
 from evocast.errors import InputError
 
 _BLOCK_CELLS = 2**20

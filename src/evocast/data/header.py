@@ -32,9 +32,9 @@ def find_header(rows: list[list[str]], known: frozenset[str]) -> Header:
     seen: list[_Row] = []
     widest = max(map(len, rows), default=0)
     run = 0
-    for row in rows:
-        seen.append(last := _describe(row))
-        run = run + 1 if last.values > len(last.words) and len(row) == widest else 0
+    for cells in rows:
+        seen.append(last := _describe(cells))
+        run = run + 1 if last.values > len(last.words) and len(cells) == widest else 0
         # Export details can look like data for many lines, but not like wide data.
         if run >= _ENOUGH_DATA and (last.values > 2 or run > 40):
             break
@@ -45,6 +45,8 @@ def find_header(rows: list[list[str]], known: frozenset[str]) -> Header:
         cells = [cell.strip() for cell in rows[at]]
         if cells[:1] == ["TOA5"]:
             continue
+        if best >= 0 and len(seen[best].words) >= width > 1 and row.values == width:
+            break  # A whole row of data under a whole header: no later line can be the header.
         # Sensors may be numbered, so names may be numbers: but only on a first line that differs from the next.
         numbered = row.values >= len(row.words) and row.values > 0
         if numbered and (at != with_data[0] or not _heads(cells, rows[at + 1 : at + 4], known)):
@@ -53,7 +55,9 @@ def find_header(rows: list[list[str]], known: frozenset[str]) -> Header:
             continue
         names = [cell for cell in cells if cell] if numbered else row.words
         size = len(names) + len(set(names)) + 0.5 * any(TIME_NAME.fullmatch(key(name)) for name in names)
-        size *= (0.3 if row.units else 1) * (0.4 if row.width > width + 1 else 1)
+        beside = [other for other in seen[max(at - 1, 0) : at + 2] if not other.units and other.words]
+        units = row.units and any(len(other.words) >= max(len(row.words) - 1, min(width, 2)) for other in beside)
+        size *= (0.3 if units else 1) * (0.4 if row.width > width + 1 else 1)
         size *= 0.6 if cells[0].startswith("#") and len(cells[0]) > 1 else 1
         score = (float(len({key(name.lstrip("#")) for name in names} & known)), size)
         # Of two equal lines the upper is the header, unless something comes between or the table is very narrow.
@@ -81,7 +85,7 @@ def _describe(row: list[str]) -> _Row:
     width = max((at + 1 for at, (_, kind) in enumerate(cells) if kind != BLANK), default=0)
     # Single letters name columns as often as units.
     units = sum(bool(UNIT.fullmatch(word)) and (len(word) > 1 or word in "%°") for word in words)
-    return _Row(width, words, values, 2 * units >= max(len(words), 1))
+    return _Row(width, words, values, 2 * units > len(words))
 
 
 def _heads(cells: list[str], below: list[list[str]], known: frozenset[str]) -> bool:
@@ -94,7 +98,7 @@ def _heads(cells: list[str], below: list[list[str]], known: frozenset[str]) -> b
     if len(cells) > 2 and cells == [str(n) for n in range(len(cells))]:
         return True
     above = read_cell(cells[0]).kind == WORD and not is_stamp(cells[0])
-    under = [row[0].strip() for row in below if row]
+    under = [row[0].strip() for row in below if row and row[0].strip()]
     return above and bool(under) and all(is_stamp(cell) or read_cell(cell).kind == NUMBER for cell in under)
 
 

@@ -48,9 +48,9 @@ def put_in_order(
     if (gaps < 0).any():
         newest_first = np.add.reduceat(np.r_[np.sign(gaps), 0], starts) < 0
         note("newest", starts[newest_first], "the newest row comes first, so the rows were reversed")
-        at = np.arange(len(rows))
-        at = np.where(np.repeat(newest_first, sizes), np.repeat(2 * starts + sizes - 1, sizes) - at, at)
-        rows, local, offsets, blank = rows[at], local[at], offsets[at], blank[at]
+        turn = np.arange(len(rows))
+        turn = np.where(np.repeat(newest_first, sizes), np.repeat(2 * starts + sizes - 1, sizes) - turn, turn)
+        rows, local, offsets, blank = rows[turn], local[turn], offsets[turn], blank[turn]
     if kind == "time":
         local = local + DAY * _running(np.diff(local) * joined < -10 * MINUTE, starts, sizes)
 

@@ -1,5 +1,6 @@
 """Files and frames to series."""
 
+import itertools
 import re
 from typing import Any
 
@@ -7,14 +8,17 @@ import numpy as np
 import polars as pl
 
 from evocast.data.columns import sort_columns
+from evocast.data.job import Job
 from evocast.data.names import key, listing, positions
 from evocast.data.ordering import Timeline, put_in_order
 from evocast.data.series import Dataset, Kind, Layout, Series
 from evocast.data.sources import open_tables
 from evocast.data.stamps import NO_TIME
-from evocast.data.tables import Job, Table
+from evocast.data.tables import Table
 from evocast.data.timing import Timing, find_timings
 from evocast.errors import InputError, suggestion
+
+_ID_NAME = re.compile(r"(^|_)(id|unit|no|number|code|series|station|site|sensor|device|turbine|machine|store)$")
 
 
 def read(
@@ -61,7 +65,7 @@ def assemble(tables: list[Table], job: Job, kind: Kind = None) -> Dataset:
     text_columns = tuple(text.values())
     series = []
     bounds = np.flatnonzero(np.diff(owners[line.rows], prepend=-1, append=-1)).tolist()
-    for start, end in zip(bounds, bounds[1:], strict=False):
+    for start, end in itertools.pairwise(bounds):
         mine = line.rows[start:end]
         low, high = (np.searchsorted(firsts, [mine.min(), mine.max()], side="right") - 1).tolist()
         if low == high:
@@ -80,11 +84,11 @@ def assemble(tables: list[Table], job: Job, kind: Kind = None) -> Dataset:
             "cells must be separated by commas, semicolons or tabs."
         )
     timing = next(filter(None, timings), None)
-    table = next((table for table in tables if table.id_at is not None), None)
+    ids = [table.names[table.id_at] for table in tables if table.id_at is not None]
     separator, mark = next(iter(job.marks.items()), (None, None))
     layout = job.layout or Layout(
         clock=line.clock,
-        series_column=table.names[table.id_at] if table and table.id_at is not None else None,
+        series_column=ids[0] if ids else None,
         time_columns=tuple(timing.table.names[at] for at in timing.columns) if timing else (),
         columns=tuple(dict.fromkeys(name for header in dict.fromkeys(headers) for name in header)),
         date_order=date_order,
@@ -184,16 +188,15 @@ def _refuse_mixed_series(table: Table, local: np.ndarray) -> None:
     for at, name in enumerate(table.names):
         if at in table.labels:
             ids = table.text(at)
-        elif re.search(
-            r"(^|_)(id|unit|no|number|code|series|station|site|sensor|device|turbine|machine|store)$", key(name)
-        ):
+        elif _ID_NAME.search(key(name)):
             ids = pl.Series(table.column(at))
         else:
             continue
         pairs = pl.DataFrame([times, ids.alias("id")])
         if 2 * ids.n_unique() <= len(ids) and pairs.n_unique() >= 0.98 * len(ids):
+            where = table.where(int((~times.is_first_distinct()).arg_max() or 0))
             raise InputError(
-                f"{table.where(int((~times.is_first_distinct()).arg_max() or 0))}: times repeat, once for each {name!r}, "
+                f"{where}: times repeat, once for each {name!r}, "
                 f"so the file seems to hold several series. Give --series-column {name!r}."
             )
 

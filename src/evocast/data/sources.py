@@ -16,8 +16,9 @@ import polars as pl
 from evocast import limits
 from evocast.data.delimited import read_delimited
 from evocast.data.frames import read_frame, read_parquet, read_workbook
+from evocast.data.job import Job
 from evocast.data.series import Kind
-from evocast.data.tables import DecimalDoubtError, Job, Table
+from evocast.data.tables import DecimalDoubtError, Table
 from evocast.errors import InputError, suggestion
 
 _SUFFIX = re.compile(r"\.(csv|tsv|tab|txt|dat|log|parquet|pq|xlsx|xlsm|xls)(\.gz)?$|\.gz$", re.IGNORECASE)
@@ -121,7 +122,7 @@ def _open(item: Any, name: str, job: Job) -> list[Table]:
         raise InputError(f"{source} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
 
 
-def _check_unpacked_size(stream: io.BufferedReader, source: str) -> None:
+def _check_unpacked_size(stream: "io.BufferedReader[Any]", source: str) -> None:
     """gzip records its size only modulo 4 GiB, so a file that could pass the limit is unpacked once to nowhere."""
     if stream.seek(0, os.SEEK_END) * 1032 > limits.UNPACKED_BYTES:  # Deflate packs 1032 to 1 at best.
         stream.seek(0)

@@ -2,16 +2,14 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
-from evocast import limits
 from evocast.data.cells import BLANK, NUMBER, SWITCH, WORD, Cell, read_cell
+from evocast.data.job import Job
 from evocast.data.names import key, position
 from evocast.data.notes import Notes
-from evocast.data.series import Layout
 from evocast.data.stamps import TIME_NAME, is_stamp
 from evocast.errors import InputError
 
@@ -25,37 +23,6 @@ FEW_WORDS = 5
 
 class DecimalDoubtError(InputError):
     """Nothing in a file shows whether 1,234 is near one or near a thousand."""
-
-
-@dataclass
-class Job:
-    """The options of one call of `read`, and what its tables share."""
-
-    time_column: str | None = None
-    series_column: str | None = None
-    date_order: str | None = None
-    decimal: str | None = None
-    layout: Layout | None = None
-    notes: Notes = field(default_factory=Notes)
-    marks: dict[str | None, str] = field(default_factory=dict)
-    """The decimal mark that files with each separator have shown."""
-    cells: int = 0
-
-    def __post_init__(self) -> None:
-        layout = self.layout or Layout()
-        self.numeric = frozenset(map(key, layout.columns))
-        self.id_name = self.series_column or (layout.series_column if self.layout else "unique_id")
-        self.time_names = (self.time_column,) if self.time_column else layout.time_columns
-        self.known = self.numeric | {key(name) for name in (*self.time_names, self.id_name) if name}
-        if layout.decimal:
-            self.marks[layout.separator] = layout.decimal
-
-    def make_room(self, source: str, rows: int, columns: int) -> None:
-        """Count cells against the limits, before they are allocated."""
-        if columns > limits.COLUMNS:
-            raise InputError(f"{source} has {columns:,} columns, and the limit is {limits.COLUMNS:,}.")
-        if self.cells + rows * columns > limits.CELLS:
-            raise InputError(f"With {source} the data has more than {limits.CELLS:,} cells, which is the limit.")
 
 
 class Table:
@@ -97,7 +64,7 @@ class Table:
                 if max(kinds["number"], kinds["stamp"]) == 2:
                     break
             timely = key(name) in self.job.known or TIME_NAME.fullmatch(key(name)) or key(name) == "utcofst"
-            if kinds["stamp"] > kinds["number"] or (timely and not kinds["number"]):
+            if kinds["stamp"] > kinds["number"] or (timely and not kinds["number"] and kinds["word"] < 2):
                 self.stamps.add(at)
             elif kinds["word"] > kinds["number"]:
                 self.labels.add(at)
@@ -142,7 +109,7 @@ class Table:
             found = counts.rename("word").value_counts(sort=True)
             words = self.words.setdefault(parse[place], Counter())
             words.update(dict(found.head(FEW_WORDS + 1).iter_rows()))
-            words[""] += found["count"][FEW_WORDS + 1 :].sum()
+            words[""] += int(found["count"][FEW_WORDS + 1 :].sum())
         for at, parts in self.raw.items():
             kept = texts.get(at, columns[at])
             parts.append(kept if keep is None else kept.filter(keep))
@@ -158,12 +125,10 @@ class Table:
         self.lines.append(lines)
 
     def _numbers(self, texts: list[pl.Series], columns: list[int], lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Columns of text as numbers, and which cells are words. Each odd cell is read once, however often it occurs."""
+        """Columns of text as numbers, and which cells are words. Each distinct odd cell is read once."""
         cells = pl.concat(texts)
-        if self.mark == ".":
-            plain = cells
-        else:
-            plain = cells.str.replace_many([".", ","], ["!", "." if self.mark else "!"])
+        # Cells with any mark but the known decimal one must fail the cast, to be looked at one by one.
+        plain = cells if self.mark == "." else cells.str.replace_many([".", ","], ["!", "." if self.mark else "!"])
         numbers = plain.cast(pl.Float64, strict=False)
         values = numbers.to_numpy(writable=True).reshape(len(texts), -1)
         odd = (numbers.is_null() & (cells != "")).fill_null(False).to_numpy().reshape(values.shape)
@@ -256,7 +221,7 @@ class Table:
             rows, shown.cast(pl.String).fill_null("").iter_rows() if shown is not None else (), strict=True
         ):
             last = row >= len(keep) - 8 and row > 0 and 0 in texts and (texts[0] == cells[0]).sum() == 1
-            if not self._is_data(cells, int(np.isfinite(values[row]).sum()), last, lines[row]):
+            if not self._is_data(cells, int(np.isfinite(values[row]).sum()), bool(last), lines[row]):
                 keep[row] = False
                 first = next(filter(None, cells))[:30]
                 self.job.notes.add(
@@ -272,7 +237,7 @@ class Table:
         if keys in self.captions:
             return False
         at, first = filled[0]
-        if any(is_stamp(cells[at]) for at in self.stamps) and not first.startswith(("#", "//")):
+        if any(is_stamp(cells[n]) for n in self.stamps) and (at in self.labels or not first.startswith(("#", "//"))):
             return True
         if not numbers and len(keys) > 1 and 2 * len(set(keys) & set(map(key, self.names))) > len(keys):
             raise InputError(

@@ -9,9 +9,10 @@ import polars as pl
 from evocast.data import stamps
 from evocast.data.calendars import infer_clock
 from evocast.data.clock import DAY, SECOND, Clock
+from evocast.data.job import Job
 from evocast.data.names import key, listing, position, positions
 from evocast.data.stamps import NO_TIME, TIME_NAME
-from evocast.data.tables import Job, Table
+from evocast.data.tables import Table
 from evocast.errors import InputError, suggestion
 
 
@@ -58,7 +59,8 @@ def _find(table: Table, job: Job) -> Timing | None:
     elif at is None and hours:
         at = next((at for at in hours if re.search("time|zeit|clock|hour|utc", key(table.names[at]))), hours[0])
     if at in hours and dates:
-        at, hours = min(dates, key=lambda date: abs(date - at)), [at]
+        hours = [at]
+        at = min(dates, key=lambda date: abs(date - hours[0]))
     if at in dates:
         return _dated(table, at, hours, examples)
     if at in hours:
@@ -169,8 +171,8 @@ def _read_dates(timings: list[Timing], job: Job) -> str | None:
             assert timing.text is not None
             row = int(differ.argmax())
             raise InputError(
-                f"{timing.table.where(row, timing.columns[0])}: {timing.text[row]!r} could be day first or month first, "
-                "and the steps are as regular either way. Give --date-order dmy or --date-order mdy."
+                f"{timing.table.where(row, timing.columns[0])}: {timing.text[row]!r} could be day first or month "
+                "first, and the steps are as regular either way. Give --date-order dmy or --date-order mdy."
             )
         timing.local = _with_hours(timing, local)
         if len(timing.columns) == 3:
@@ -194,10 +196,11 @@ def _best_orders(timing: Timing, n: int, readings: dict, job: Job) -> list[str]:
         able.remove("mdy")  # Dates with dots are day first everywhere.
     if len(able) == 1:
         return able
-    clock = job.layout.clock if job.layout else None
+    clock, stored = (job.layout.clock, job.layout.date_order) if job.layout else (None, None)
     costs = {order: _irregularity(_with_hours(timing, dates[order]), clock) for order in able}
-    if job.layout and job.layout.date_order in able and (min(costs.values()) > 0 or not costs[job.layout.date_order]):
-        return [job.layout.date_order]
+    # The stored order gives way only to one that fits the stored step exactly, where it does not.
+    if stored and stored in able and (min(costs.values()) >= 1 or costs[stored] < 1):
+        return [stored]
     best = [order for order in able if costs[order] == min(costs.values())]
     return [order for order in best if order != "ymd"] or best
 

@@ -1,0 +1,106 @@
+"""Frames, Parquet, workbooks and streams in; frames and CSV out."""
+
+import datetime as dt
+import io
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import xlsxwriter
+from numpy.testing import assert_array_equal
+
+from evocast.data.following import follow
+from evocast.data.reading import read
+from evocast.data.series import Layout
+from evocast.data.writing import as_kind, write_csv
+from evocast.errors import InputError
+
+TIMES = pd.date_range("2024-03-29", periods=3, tz="Europe/Paris")
+VALUES = [[1.234e-11, 1, 1.234], [np.nan, 0, np.nan], [3, 1, 3]]
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars", None])
+def test_frames_and_parquet(tmp_path, kind):
+    columns = {"x": [1.234e-11, np.inf, 3], "on": [True, False, True], "y": ["1.234", "Bad", "3"], "mode": list("abc")}
+    frame = pd.DataFrame(columns, index=TIMES)
+    frame.to_parquet(tmp_path / "log.parquet")
+    dataset = read({"pandas": frame, "polars": pl.from_pandas(frame.reset_index()), None: tmp_path}[kind])
+    (series,) = dataset.series
+    assert (dataset.kind, series.columns, dataset.text_columns) == (kind, ("x", "on", "y"), ("mode",))
+    assert_array_equal(series.values, VALUES)
+    assert dataset.layout.clock.ahead(series, [2], [1])[0] == pd.Timestamp("2024-04-01", tz="Europe/Paris")
+    assert np.isinf(frame["x"].iloc[1])
+
+
+def test_a_long_frame_with_numbers_for_ids_and_times():
+    dataset = read(pl.DataFrame({"unique_id": [7, 8, 7, 8], "ds": [1, 1, 2, 2], "y": [1.0, 2, 3, 4]}))
+    assert {series.name: series.values.tolist() for series in dataset.series} == {"7": [[1], [3]], "8": [[2], [4]]}
+
+
+def test_pandas_needs_no_pyarrow():
+    script = """
+import sys; sys.modules["pyarrow"] = None
+import pandas as pd, polars as pl
+from evocast.data.reading import read
+from evocast.data.writing import as_kind
+frame = pd.DataFrame({"unique_id": ["a", "a"], "y": pd.array([1, None])})
+frame["ds"] = pd.period_range("2024-01", periods=2, freq="M")
+print(read(frame).layout.clock.describe(), as_kind(pl.DataFrame({"s": ["a"]}), "pandas").shape)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "every month (1, 1)\n"
+
+
+def test_workbook(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "log.xlsx", {"default_date_format": "dd/mm/yyyy hh:mm"}) as book:
+        book.add_worksheet("About").write(0, 0, "Exported on Friday")
+        sheet = book.add_worksheet("Data")
+        sheet.write(0, 0, "Boiler 2")
+        sheet.write_row(2, 1, ["when", "x", "on", "y"])
+        for n, row in enumerate([[1.234e-11, True, 1.234], ["Bad", False, None], [3, True, "3"]]):
+            sheet.write_row(3 + n, 1, [dt.datetime(2024, 1, 2, 0, 10 * n), *row])
+        sheet.write_row(6, 1, ["Total", 3, 2, 4.234])
+    (series,) = read(tmp_path / "log.xlsx").series
+    assert_array_equal(series.values, VALUES)
+    assert_array_equal(series.times, pd.date_range("2024-01-02", periods=3, freq="10min"))
+
+
+def test_follow_gives_each_row_before_the_next_is_written():
+    reading, writing = os.pipe()
+    with os.fdopen(reading, "rb") as source, os.fdopen(writing, "wb", buffering=0) as sink:
+        rows = follow(source, Layout(columns=("a", "b")))
+        sink.write(b"Logger 4\nb;A\nkW;kg\n1,5;2\n")
+        assert_array_equal(next(rows).take(["a", "b"]), [[2, 1.5]])
+        sink.write(b"\nBad;1.234\r\n")
+        assert_array_equal(next(rows).take(["a", "b"]), [[1234, np.nan]])
+        sink.write(b"7")
+        sink.close()
+        assert list(rows) == []
+
+
+def test_follow_agrees_with_read(tmp_path):
+    text = b"when,a,mode\n13/01/2024,1,x\n14/01/2024,,x\n15/01/2024,oops,y\n16/01/2024,4,y\nEnd of log\n"
+    (tmp_path / "log.csv").write_bytes(text)
+    whole = read(tmp_path / "log.csv")
+    rows = list(follow(io.BytesIO(text), whole.layout))
+    assert_array_equal(np.concatenate([row.take(["a"]) for row in rows]), whole.series[0].values)
+    assert_array_equal(np.concatenate([row.times for row in rows]), whole.series[0].times)
+    with pytest.raises(InputError, match="no header"):
+        list(follow(io.BytesIO(b"1,2\n3,4\n"), whole.layout))
+
+
+def test_results_keep_text_as_text_and_numbers_exact():
+    names = pl.Series(["=1+1", "a"], dtype=pl.Enum(["a", "=1+1"]))
+    frame = pl.DataFrame(
+        {"series": names, "@x": ["-y", None], "time": [dt.datetime(2024, 1, 2)] * 2, "v": [-1 / 3, np.nan]}
+    )
+    write_csv(frame, out := io.BytesIO())
+    assert out.getvalue().decode().splitlines() == [
+        "series,'@x,time,v",
+        f"'=1+1,'-y,2024-01-02T00:00:00,{-1 / 3}",
+        "a,,2024-01-02T00:00:00,",
+    ]
+    assert as_kind(frame, "pandas")["series"].tolist() == ["=1+1", "a"]
