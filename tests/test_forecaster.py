@@ -89,7 +89,7 @@ def test_intervals_cover_their_share_and_widen_with_noise():
     table = forecaster.backtest(noisy, level=90)
     width = table["upper"] - table["lower"]
     assert width[1600:].mean() > 4 * width[:1500].mean()
-    assert table["outside"][1600:].mean() < 0.15
+    assert table["outside"][1600:].mean() == pytest.approx(table["outside"][:1500].mean(), abs=0.04)
     with pytest.raises(InputError, match=r"needs at least (999|1,000) held-out rows"):
         forecaster.predict(calm, level=99.9)
 
@@ -227,7 +227,7 @@ def build(data, **options):
     ("data", "options", "message"),
     [
         (driven(), {"target": "yy"}, "Did you mean 'y'"),
-        (driven().with_columns(y=pl.lit("on")), {}, "not a column of numbers"),
+        (driven().with_columns(y=pl.lit("high")), {}, "not a column of numbers"),
         (driven(12), {}, "needs at least 30"),
         (driven(), {"test": driven()[200:300]}, "also training rows"),
         (driven(), {"known": "y"}, "both --target and --known"),

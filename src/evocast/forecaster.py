@@ -62,6 +62,11 @@ class Forecaster:
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in self.__dict__
 
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags
+
+        return Tags(estimator_type=None, target_tags=TargetTags(required=False))
+
     def fit(self, data: Any) -> Self:
         """Search for a model. On Ctrl-C the best so far is kept, and saved if there is an `out`, and then it raises."""
         began, settings = time.time(), resolve(self.get_params())
@@ -92,7 +97,7 @@ class Forecaster:
             result = Run(data, settings, workers, began, stops, folder, resumed, watch).go()
             self._model, self.summary_, self.history_ = result.model, result.summary, result.history
             if folder is not None:
-                write_report(result, folder.path / REPORT)
+                write_report(result, folder.path / REPORT, data)
             if result.summary.ended == "interrupted":
                 raise Stopped(stops.number or 0, result.summary)
             if folder is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import logging
 import sys
 from collections.abc import Iterable, Sequence
@@ -40,9 +41,15 @@ def protect(out: Path | None, model: Path, data: Dataset, *more: str | None) -> 
 
 def write(frames: Iterable[pl.DataFrame], out: Path | None) -> None:
     from evocast.data.writing import write_csv
-    from evocast.runs.archive import replacing
+    from evocast.runs.archive import cannot_write, replacing
 
     with contextlib.nullcontext(sys.stdout.buffer) if out is None else replacing(out) as file:
         for number, frame in enumerate(frames):
-            write_csv(frame, file, header=number == 0)
-            file.flush()
+            write_csv(frame, text := io.BytesIO(), header=number == 0)  # polars would lose an error's number
+            try:
+                file.write(text.getbuffer())
+                file.flush()
+            except BrokenPipeError:
+                raise  # the reader has had enough, and click ends quietly
+            except OSError as error:
+                raise cannot_write(out or Path("standard output"), error) from error

@@ -63,7 +63,7 @@ class Inputs(msgspec.Struct, frozen=True):
     def waves(self, seconds: np.ndarray) -> np.ndarray:
         """[row, wave] at these wall-clock times, in seconds since 1970."""
         phases = [2 * np.pi * ((seconds - 4 * DAY) / CYCLES[cycle] % 1) for cycle in self.cycles]
-        return np.stack([wave(phase) for phase in phases for wave in WAVES.values()], axis=-1)
+        return np.array([wave(phase) for phase in phases for wave in WAVES.values()]).T
 
 
 def filled(values: np.ndarray) -> np.ndarray:

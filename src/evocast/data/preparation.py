@@ -64,6 +64,11 @@ def _track(actual: V, forecast: V, noise: V, typical: V) -> tuple[V, V]:
 
 PREPARE, SWING, RESTORE, TRACK = trace(_prepare), trace(_swing), trace(_restore), trace(_track)
 
+ANCHORS = (0, 1)
+"""The states of a target's own column that SWING takes. RESTORE takes the first, its last value."""
+SWING_GAIN = 1 + FEATURES.index("trend")
+"""The row of `Preparation.numbers` that SWING takes after them."""
+
 
 class Preparation(msgspec.Struct, frozen=True, eq=False):
     """The network runs as one copy for all targets, or as one copy for each. All floats are float64."""

@@ -6,11 +6,11 @@ from importlib.metadata import version
 
 import numpy as np
 
-from evocast.data.preparation import RESTORE, SWING, TRACK
+from evocast.data.preparation import ANCHORS, RESTORE, SWING, SWING_GAIN, TRACK
 from evocast.errors import InputError
 from evocast.export import c_networks
 from evocast.export.c_source import Source, indented, loop, string
-from evocast.export.layout import ANCHORS, STATES, SWING_GAIN, Export, preparing
+from evocast.export.layout import STATES, Export, preparing
 from evocast.networks.genome import Genome
 
 _TOP = """\

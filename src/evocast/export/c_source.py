@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from evocast.arithmetic import Formula, Operand, Value, clip, tanh, trace
-from evocast.kernels.formulas import _EDGE, _P, _Q
+from evocast.kernels.formulas import TANH_EDGE, TANH_P, TANH_Q
 
 _EXPRESSIONS = {
     "add": "{} + {}",
@@ -25,13 +25,13 @@ _ESCAPES = {'"': '\\"', "\\": "\\\\", "?": "\\?"}  # two question marks may begi
 
 def _rational_tanh(x: Value) -> Value:
     """The kernels' own: twice as fast as one made from the C library's exp, and the same on every platform."""
-    x = clip(x, -_EDGE, _EDGE)
+    x = clip(x, -TANH_EDGE, TANH_EDGE)
     square = x * x
 
     def polynomial(first: float, *rest: float) -> Operand:
         return square * polynomial(*rest) + first if rest else first
 
-    return x * polynomial(*_P) / polynomial(*_Q)
+    return x * polynomial(*TANH_P) / polynomial(*TANH_Q)
 
 
 _ACTIVATIONS = {"tanh": trace(_rational_tanh), "sigmoid": trace(lambda x: 0.5 + 0.5 * tanh(0.5 * x))}

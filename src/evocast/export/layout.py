@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evocast.arithmetic import Formula
-from evocast.data.preparation import FEATURES, PREPARE
+from evocast.data.preparation import ANCHORS, FEATURES, PREPARE
 from evocast.errors import InputError
 from evocast.model.model import Model
 from evocast.networks.cells import CELLS, Cell
@@ -15,10 +15,6 @@ from evocast.networks.genome import Genome
 
 PRECISIONS = {"single": np.float32, "double": np.float64}
 STATES = len(PREPARE.results) - len(FEATURES)
-ANCHORS = (0, 1)
-"""The states of a target's own column that SWING takes. RESTORE takes the first, its last value."""
-SWING_GAIN = 1 + FEATURES.index("trend")
-"""The row of `Preparation.numbers` that SWING takes after them."""
 
 
 class Export:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evocast.data.preparation import FEATURES, PREPARE, RATES, RESTORE, SWING, TRACK, Preparation
+from evocast.data.preparation import FEATURES, PREPARE, RATES, RESTORE, SWING, SWING_GAIN, TRACK, Preparation
 from evocast.kernels.compiling import kernel
 from evocast.kernels.formulas import lowered, lowered_on_tile
 from evocast.kernels.lanes import item
@@ -13,7 +13,7 @@ LAST, SWINGS = 0, 1
 TILE = 4
 VALUE, STATE, NUMBERS, FEATURE = 0, 1, 1 + len(RATES), len(PREPARE.arguments)
 ROWS = FEATURE + len(FEATURES)
-TREND_GAIN = NUMBERS + 1 + FEATURES.index("trend")
+TREND_GAIN = NUMBERS + SWING_GAIN
 
 _prepare_tile = lowered_on_tile(PREPARE, TILE, [*range(STATE, NUMBERS), *range(FEATURE, ROWS)])
 _swing_one, _restore_one, _track_one = map(lowered, (SWING, RESTORE, TRACK))

@@ -13,9 +13,9 @@ from evocast.arithmetic import Formula, Operations
 from evocast.kernels.lanes import FLAGS, I32, address, emit_splat
 
 # tanh(x) ≈ x·P(x²) / Q(x²) on ±7: a minimax fit, within 1.1e-6 everywhere and never beyond ±1.
-_EDGE = 7.0
-_P = (1.0, 0.12321689890304151, 0.0022926608460861527, 3.993673907818195e-06)
-_Q = (1.0, 0.4565435200851999, 0.02114981540398765, 0.0001439351659488036)
+TANH_EDGE = 7.0
+TANH_P = (1.0, 0.12321689890304151, 0.0022926608460861527, 3.993673907818195e-06)
+TANH_Q = (1.0, 0.4565435200851999, 0.02114981540398765, 0.0001439351659488036)
 
 
 def operations(builder: Any, kind: Any) -> Operations:
@@ -44,12 +44,12 @@ def operations(builder: Any, kind: Any) -> Operations:
 
     def scaled_tanh(x: Any, scale: float = 1.0) -> Any:
         """scale·tanh(scale·x), the scale folded into the coefficients."""
-        low, high = constant(-_EDGE / scale), constant(_EDGE / scale)
+        low, high = constant(-TANH_EDGE / scale), constant(TANH_EDGE / scale)
         x = where_less(x, low, low, x)
         x = where_less(high, x, high, x)
         square = multiply(x, x)
-        above = polynomial([p * scale ** (2 * i + 2) for i, p in enumerate(_P)], square)
-        below = polynomial([q * scale ** (2 * i) for i, q in enumerate(_Q)], square)
+        above = polynomial([p * scale ** (2 * i + 2) for i, p in enumerate(TANH_P)], square)
+        below = polynomial([q * scale ** (2 * i) for i, q in enumerate(TANH_Q)], square)
         return divide(multiply(above, x), below)
 
     return {

@@ -84,6 +84,11 @@ def _probably_better(task: Task, verdict: Verdict, gains: np.ndarray) -> bool:
     overlap = len(task.problem.steps)
     if not np.isfinite(verdict.error or 0.0) or significant(-gains, overlap, chance=0.1):
         return False
+    # A gain made in a few sharp moves leaves a t-test in doubt, yet luck seldom explains so large a share (n·R² > 6).
+    if verdict.error is not None and verdict.error < (verdict.baseline_error or 0.0) * (
+        1 - 6 * overlap / verdict.count
+    ):
+        return True
     # A network that many targets share has had little room to learn noise.
     if task.problem.preparation.copies > 1 and significant(gains, overlap, chance=0.2):
         return True

@@ -93,7 +93,7 @@ def build_task(source: Any, settings: Settings, old: Model | None = None) -> Tas
     notes = [_described(data, inputs, stretches), *data.notes, *notes]
     if len(stretches) > len({id(series) for series, _ in places}):
         outages = [f"{series.name} at row {first:,}" for series, first in places if first]
-        notes.append(f"No training pair spans an outage; there are {len(outages):,}, the first in {outages[0]}.")
+        notes.append(f"No training pair spans an outage: {len(outages):,} found, the first in {outages[0]}.")
     if preparation.copies > 1:
         notes.append(f"The {len(targets):,} targets share one network (--no-share to give each its own outputs).")
     problem = Problem(preparation, searched, steps, settings.loss)
@@ -162,6 +162,9 @@ def _check_values(stretches: list[Stretch], targets: list[str], steps: np.ndarra
 
 
 def _check_test(test: Dataset, seen: list[Series], inputs: Inputs, targets: list[str]) -> None:
+    rows = [len(inputs.rows(series)) for series in test.series if not np.isnan(series.take(targets)[1:]).all()]
+    if not rows:
+        raise InputError(f"--test has nothing to score: no row is followed by a value of {listing(targets, 3)}.")
     columns = list(dict.fromkeys([*inputs.columns, *targets]))
     if (shared := first_shared_row(test.series, seen, columns)) is not None:
         series, row = shared

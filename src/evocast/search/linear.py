@@ -9,7 +9,7 @@ from evocast.data.split import Role
 from evocast.search.problem import Problem
 
 SAMPLE_CELLS = 3_000_000
-MOST_INPUTS = 400
+MOST_INPUTS = 600
 PENALTIES = np.logspace(-7, 2, 10)
 FOLDS = 6
 
@@ -41,21 +41,32 @@ def sample(problem: Problem, role: Role) -> Sample:
     return problem.once(("linear sample", role), make)
 
 
-def relevance(rows: Sample) -> np.ndarray:
-    """[input, output]: the size of their correlation, up to a factor for each output."""
+def most_relevant(rows: Sample) -> np.ndarray:
+    """The inputs to fit on: all of them, or those that are best correlated with some output."""
+    if rows.features.shape[1] <= MOST_INPUTS:
+        return np.arange(rows.features.shape[1])
     centred = rows.features - rows.features.mean(axis=0)
-    return np.abs(centred.T @ rows.wanted) / (np.linalg.norm(centred, axis=0)[:, None] + 1e-9)
+    relevance = np.abs(centred.T @ rows.wanted).max(axis=1) / (np.linalg.norm(centred, axis=0) + 1e-9)
+    return np.sort(np.argsort(-relevance)[:MOST_INPUTS])
 
 
-def ridge(training: Sample, validation: Sample) -> tuple[np.ndarray, np.ndarray]:
-    """Weights [input, output] and biases [output], with the penalty that does best on `validation`."""
-    x_mean, y_mean, x = training.features.mean(axis=0), training.wanted.mean(axis=0), training.features
-    values, vectors = np.linalg.eigh(x.T @ x / len(x) - np.outer(x_mean, x_mean))
-    projected = vectors.T @ (x.T @ training.wanted / len(x) - np.outer(x_mean, y_mean))
-    fits = [vectors @ (projected / (np.maximum(values, 0) + penalty)[:, None]) for penalty in PENALTIES]
-    centred = validation.features - x_mean
-    weights = min(fits, key=lambda fit: float(np.square(centred @ fit + y_mean - validation.wanted).sum()))
-    return weights, y_mean - x_mean @ weights
+class Ridge:
+    """The products of a training and a validation sample, from which any inputs and outputs are quickly fitted."""
+
+    def __init__(self, training: Sample, validation: Sample) -> None:
+        self.x_mean, self.y_mean = training.features.mean(axis=0), training.wanted.mean(axis=0)
+        centred = [(x - self.x_mean, y - self.y_mean) for x, y in (training, validation)]
+        self.xx, self.validation_xx = (x.T @ x / max(len(x), 1) for x, _ in centred)
+        self.xy, self.validation_xy = (x.T @ y / max(len(x), 1) for x, y in centred)
+
+    def fit(self, inputs: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Weights [input, output] and biases [output], with the penalty that does best on the validation sample."""
+        square, oblong = np.ix_(inputs, inputs), np.ix_(inputs, outputs)
+        values, vectors = np.linalg.eigh(self.xx[square])
+        fits = vectors @ (vectors.T @ self.xy[oblong] / (np.maximum(values, 0) + PENALTIES[:, None])[:, :, None])
+        errors = (fits * (self.validation_xx[square] @ fits - 2 * self.validation_xy[oblong])).sum(axis=(1, 2))
+        weights = fits[errors.argmin()]
+        return weights, self.y_mean[outputs] - self.x_mean[inputs] @ weights
 
 
 def gains_ahead(problem: Problem) -> np.ndarray:
@@ -65,9 +76,10 @@ def gains_ahead(problem: Problem) -> np.ndarray:
     for known, until in pairwise(edges[2:]):
         if (middle := known * 3 // 4) < 4:
             continue
-        chosen = np.argsort(-relevance(Sample(rows.features[:known], rows.wanted[:known])).sum(axis=1))[:MOST_INPUTS]
+        chosen = most_relevant(Sample(rows.features[:known], rows.wanted[:known]))
         x, y = rows.features[:until, chosen], rows.wanted
-        weights, biases = ridge(Sample(x[:middle], y[:middle]), Sample(x[middle:known], y[middle:known]))
+        ridge = Ridge(Sample(x[:middle], y[:middle]), Sample(x[middle:known], y[middle:known]))
+        weights, biases = ridge.fit(np.arange(len(chosen)), np.arange(problem.outputs))
         later = y[known:until]
         gains.append((np.square(later) - np.square(x[known:] @ weights + biases - later)).sum(axis=1))
     return np.concatenate(gains)

@@ -5,28 +5,30 @@ import numpy as np
 from evocast.data.split import Role
 from evocast.networks.fixed import with_random_weights
 from evocast.networks.genome import Genome, blank, edge_genes, joined
-from evocast.search.linear import MOST_INPUTS, Sample, relevance, ridge, sample
+from evocast.search.linear import Ridge, Sample, most_relevant, sample
 from evocast.search.problem import Problem
 
 
 def first_genome(problem: Problem, max_weights: int, rng: np.random.Generator | None) -> Genome:
-    """Every input joined to every output or, if that leaves no room to grow, each target's most relevant inputs.
+    """Every input joined to every output or, if that leaves no room to grow, each output's most useful inputs.
 
     The weights are random with a generator, as published, and otherwise those of ridge regression.
     """
-    inputs, outputs, targets = problem.inputs, problem.outputs, problem.outputs // len(problem.steps)
+    inputs, outputs = problem.inputs, problem.outputs
     ends = blank(inputs, outputs)
     if rng is not None and (inputs + 1) * outputs <= max_weights:
         every = edge_genes(np.arange(inputs)[:, None], inputs + np.arange(outputs))
         return with_random_weights(ends.with_genes(edges=every), rng)
-    count = int(np.clip(max_weights // (3 * outputs), 1, min(inputs, MOST_INPUTS)))
-    training, validation = sample(problem, Role.TRAINING), sample(problem, Role.VALIDATION)
-    scores = relevance(training).reshape(inputs, -1, targets).sum(axis=1)
-    nodes, edges = joined(ends.nodes), []
-    for target in range(targets):
-        chosen, own = np.sort(np.argsort(-scores[:, target])[:count]), np.arange(target, outputs, targets)
-        weights, biases = ridge(*(Sample(x[:, chosen], y[:, own]) for x, y in (training, validation)))
-        edges.append(edge_genes(chosen[:, None], inputs + own, weight=weights))
-        nodes["parameters"][inputs + own, 0] = biases
-    genome = ends.with_genes(nodes, joined(*edges))
+    samples = sample(problem, Role.TRAINING), sample(problem, Role.VALIDATION)
+    usable = most_relevant(samples[0])
+    ridge = Ridge(*(Sample(x[:, usable], y) for x, y in samples))
+    weights, biases = ridge.fit(np.arange(len(usable)), np.arange(outputs))
+    sources = np.tile(np.arange(len(usable))[:, None], outputs)
+    if (count := max(max_weights // (3 * outputs), 1)) < len(usable):
+        sources = np.argsort(-np.abs(weights) * np.sqrt(ridge.xx.diagonal())[:, None], axis=0)[:count]
+        fits = [ridge.fit(sources[:, output], np.array([output])) for output in range(outputs)]
+        weights, biases = (np.hstack(part) for part in zip(*fits, strict=True))
+    nodes, edges = joined(ends.nodes), edge_genes(usable[sources], inputs + np.arange(outputs), weight=weights)
+    nodes["parameters"][inputs:, 0] = biases
+    genome = ends.with_genes(nodes, edges)
     return genome if rng is None else with_random_weights(genome, rng)

@@ -21,6 +21,8 @@ ROUNDS = 4
 REFIT_ROUNDS = 2
 PATIENCE = 60
 """Rounds without a new best after which a long training ends."""
+SCORING_CALLS = 40
+"""Calls of the kernel that scoring may still make once the time is up."""
 LEAST_NORM = 0.05
 
 
@@ -116,7 +118,13 @@ class Training:
         return True
 
     def score(self) -> Score | None:
-        loss, in_units, values = self.trainer.sweep(self.validation, np.arange(len(self.validation.scale))).tolist()
+        totals = np.zeros(3)
+        for number, batch in enumerate(self.trainer.batches(self.validation, np.arange(len(self.validation.scale)))):
+            if number > SCORING_CALLS and self.timer.over():
+                self.stopped = True
+                return None
+            totals += self.trainer.sweep(self.validation, batch)
+        loss, in_units, values = totals.tolist()
         self.values += values
         return Score(loss / values, in_units / values) if values and math.isfinite(loss + in_units) else None
 
