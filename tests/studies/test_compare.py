@@ -179,6 +179,13 @@ def test_a_copied_file_cannot_be_held_out():
         evocast.compare(SMALL | {"files": [driven(100), driven(100, 1), driven(100)]})
 
 
+def test_series_of_counts_that_agree_by_chance_are_no_copies():
+    days = np.datetime64("2024-01-01") + np.arange(200)
+    counts = np.random.default_rng(0).poisson(1.0, 600)
+    sales = pl.DataFrame({"unique_id": np.repeat(list("abc"), 200), "ds": np.tile(days, 3), "y": counts})
+    assert len(evocast.compare(SMALL | {"files": sales}, folds=3, dry_run=True)) == 3
+
+
 def test_other_peoples_results_are_left_alone(tmp_path):
     (tmp_path / "results.csv").write_text("mine")
     with pytest.raises(evocast.InputError, match="no study wrote"):

@@ -113,6 +113,8 @@ def _digest(data: Dataset) -> str:
 def _refuse_copies(data: Dataset, folds: list[Fold]) -> None:
     """A held-out series that repeats another would be tested on rows that the run has learnt."""
     columns = [name for name in data.series[0].columns if all(series.has(name) for series in data.series)]
+    # By the clock three equal rows would count as a copy, which series of small counts have by chance.
+    data = dataclasses.replace(data, series=tuple(dataclasses.replace(each, times=None) for each in data.series))
     for training, test in folds:
         if {rows.series for rows in training}.isdisjoint(rows.series for rows in test) and (
             shared := first_shared_row(taken(data, test).series, taken(data, training).series, columns)

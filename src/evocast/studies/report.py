@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from evocast.data.names import listing
-from evocast.report.charts import PALETTE, axis, dots, figure, label, line, numbers
+from evocast.report.charts import PALETTE, Trace, axis, dots, figure, label, line, numbers
 from evocast.report.page import Bar, Bars, Chart, Page, Panel, Section, Table, Tile, View
 from evocast.search.cluster.serving import identity
 from evocast.studies.plan import Entry, Plan, Subject
@@ -37,13 +37,13 @@ def study_page(plan: Plan, outcomes: Mapping[str, Outcome], comparison: Comparis
     for subject in subjects[:MOST_TARGETS]:
         own = Comparison(*(t.filter(target=subject.name) if "target" in t else t for t in comparison))
         curves = _curves([entry for entry in plan.entries if entry.subject is subject], outcomes)
-        rows = [
+        rows: list[list[Panel]] = [
             [_errors(own.summary, study.metric)],
             [_runs_chart(own.results, study.metric), *_learning_chart(curves, len(subject.folds))],
             [_size_chart(own.results, study.metric), *_correlations(own.correlations)],
             [*_tests(own.tests), _folds(subject)],
         ]
-        sections.append(Section(subject.name, rows))
+        sections.append(Section(f"Target: {subject.name}", rows))
     footer = f"evocast {identity().version}, seed {study.seed}. The CSV files beside this page hold every figure."
     return Page(study.name, *_verdict(plan, comparison), tiles, sections, footer)
 
@@ -90,7 +90,7 @@ def _errors(summary: pl.DataFrame, metric: str) -> Table:
     return Table("Errors and sizes", caption, rows)
 
 
-def _hover(runs: pl.DataFrame) -> dict[str, object]:
+def _hover(runs: pl.DataFrame) -> Trace:
     names = runs.select("setting", "fold", "repeat").iter_rows()
     texts = [f"{label(setting)}, fold {fold}, repeat {repeat}" for setting, fold, repeat in names]
     return {"text": texts, "hoverinfo": "text+x+y"}
@@ -128,7 +128,7 @@ def _learning_chart(curves: Curves, folds: int) -> list[Panel]:
     for fold in range(folds):
         (least, most, mean), colour = views[0].values[3 * fold : 3 * fold + 3], PALETTE[fold % len(PALETTE)]
         name = f"Fold {fold + 1}"
-        edge = {"style": {"width": 0}, "showlegend": False, "legendgroup": name}
+        edge: Trace = {"style": {"width": 0}, "showlegend": False, "legendgroup": name}
         traces += [
             line(f"{name}, least", x, least, colour, **edge),
             line(f"{name}, most", x, most, colour, fill="tonexty", fillcolor=colour + "26", **edge),

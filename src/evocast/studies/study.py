@@ -63,7 +63,7 @@ class Study:
 
 
 def read_study(study: Any, data: Any = None, setting: Any = None, **overrides: Any) -> Study:
-    """`study` is a TOML file or a mapping like one. Relative paths start from `data`, or else from the file's folder."""
+    """`study` is a TOML file or a mapping like one. Relative paths start from `data`, or else the file's folder."""
     if not (is_path(study) or isinstance(study, Mapping)):
         raise InputError(f"A study is the path of a TOML file, or a dict like one, not {type(study).__name__}.")
     home = Path(study).parent if is_path(study) else Path()
