@@ -134,6 +134,9 @@ def test_missing_values_booleans_and_text(saved):
         ("date,101,102\n2024-01-01,1,2\n2024-01-02,,\n", ("101", "102"), [[1, 2], [nan, nan]]),
         ("Test\nrpm,volts,amps\n1,2,3\n", ("rpm", "volts", "amps"), [[1, 2, 3]]),
         ("pump,ds,x\n#1,2024-01-01,1\nMax,2024-01-02,2\n", ("x",), [[1], [2]]),
+        ('x,y\n"1",5,6\n"2",7,8\n', ("x", "y"), [[5, 6], [7, 8]]),
+        ("x,y\n" + "1,2\n" * 3 + '3,"\n', ("x", "y"), [[1, 2]] * 3 + [[3, nan]]),
+        ("sample_time,x\n1700000000,1\n1700000060,2\n1700000120,3\n", ("x",), [[1], [2], [3]]),
         ("x,x\n1,2\n", ("x", "x_2"), [[1, 2]]),
         (
             "Left,,Right,\nrpm,oil,rpm,oil\n1,2,3,4\n",
@@ -166,6 +169,8 @@ def test_a_doubtful_mark_is_settled_by_option_layout_or_another_file(saved):
     ("text", "message"),
     [
         ("", "empty"),
+        ("a,b\n7,5,2,5\n8,5,2,5\n", "line 2 has 4 fields"),
+        ("a b\n1 2\n3 4\n", "separated by commas"),
         ("a,b\n", "no data rows"),
         ("a,b\n1,2\n3,4\n1,5,2\n5,6\n", "line 4 has 3 fields"),
         ("a,b\n1,2\nb,a\n3,4\n", "line 3 starts another table"),

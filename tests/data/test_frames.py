@@ -68,6 +68,13 @@ def test_workbook(tmp_path):
     assert_array_equal(series.times, pd.date_range("2024-01-02", periods=3, freq="10min"))
 
 
+def test_a_workbook_with_only_a_header_is_refused(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "log.xlsx") as book:
+        book.add_worksheet().write_row(0, 0, ["date", "x"])
+    with pytest.raises(InputError, match="no data rows"):
+        read(tmp_path)
+
+
 def test_follow_gives_each_row_before_the_next_is_written():
     reading, writing = os.pipe()
     with os.fdopen(reading, "rb") as source, os.fdopen(writing, "wb", buffering=0) as sink:

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -20,6 +21,7 @@ from evocast.errors import InputError
 BLOCK = 4 * 2**20
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SAMPLE_CELLS = 40_000
+_LONE_QUOTE = re.compile(rb'"(?<![^,;|\t\n ]")(?![^,;|\t\n])')  # As a number, this cell makes polars panic.
 
 
 def as_text(stream: "io.BufferedReader[Any]") -> io.TextIOWrapper:
@@ -82,8 +84,7 @@ class Delimited:
         self.line = (ends[header.start - 1] if header.start else 0) + 1
         table.separator = self.separator
         table.captions = set(map(caption, rows[: header.start]))
-        if not header.found:
-            job.notes.add("header", f"{source} has no header: its columns are named 'column 1' and so on")
+        header.report(source, job.notes)
         if not table.mark:
             cells = (cell for row in sample[:3] for at, cell in enumerate(row) if at not in table.raw)
             proofs = {read_cell(cell).proves for cell in cells} - {""}
@@ -116,7 +117,7 @@ class Delimited:
         count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10)) + (data[-1] != 10)
         self.table.job.make_room(self.source, count, len(self.plain))
         lines = np.arange(self.line, self.line + count, dtype=np.uint32)
-        frame = self._as_numbers(data, count)
+        frame = None if b'"' in data and _LONE_QUOTE.search(data) else self._as_numbers(data, count)
         if frame is None:
             frame = self._parse(data, count, dict.fromkeys(self.plain, pl.String()))
         if frame is None:

@@ -16,7 +16,7 @@ from evocast.errors import InputError
 def follow(stream: IO[bytes], layout: Layout, *, source: str = "standard input", **options: Any) -> Iterator[Series]:
     """A one-row series for each line, as soon as the line ends. `options` are those of `read`."""
     job = Job(layout=layout, **options)
-    buffered: Any = stream if isinstance(stream, io.BufferedReader) else io.BufferedReader(stream)  # type: ignore[type-var]
+    buffered: Any = stream if isinstance(stream, io.BufferedReader) else io.BufferedReader(stream)
     text = as_text(buffered)
     head: list[str] = []
     reader = None

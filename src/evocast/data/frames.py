@@ -72,7 +72,7 @@ def _from_pandas(frame: Any) -> tuple[list[str], list[pl.Series]]:
     levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
     # An unnamed index of integers only numbers the rows.
     named = [
-        (level.name if level.name is not None else "index", level)
+        (level.name if level.name is not None else "time" if level.dtype.kind == "m" else "index", level)
         for level in levels
         if (level.name is not None or level.dtype.kind not in "iu") and level.name not in frame.columns
     ]
@@ -159,6 +159,8 @@ def _read_sheet(book: Any, title: str, source: str, name: str, job: Job) -> Tabl
     table = Table(job, source, name, header.names, rows[header.start :])
     table.unit, table.mark = "row", table.mark or "."
     table.captions = set(map(caption, rows[: header.start]))
+    if len(book.sheet_names) == 1:
+        header.report(source, job.notes)
     # As text, numbers are rounded to nine decimals, so they are read again as numbers.
     numbers = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="float").to_polars()
     columns = []

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from evocast.data.cells import BLANK, NUMBER, UNIT, WORD, read_cell
 from evocast.data.names import key
+from evocast.data.notes import Notes
 from evocast.data.stamps import TIME_NAME, is_stamp
 
 SAMPLE_LINES = 500
@@ -18,6 +19,14 @@ class Header(NamedTuple):
     start: int
     """The first row of data."""
     found: bool
+    skipped: str = ""
+    """How the first line under the header begins, if it was skipped without being plainly units."""
+
+    def report(self, source: str, notes: Notes) -> None:
+        if not self.found:
+            notes.add("header", f"{source} has no header: its columns are named 'column 1' and so on")
+        if self.skipped:
+            notes.add("caption", f"{source}: skipped {self.skipped[:30]!r} under the header as not data")
 
 
 class _Row(NamedTuple):
@@ -61,7 +70,7 @@ def find_header(rows: list[list[str]], known: frozenset[str]) -> Header:
         size *= 0.6 if cells[0].startswith("#") and len(cells[0]) > 1 else 1
         score = (float(len({key(name.lstrip("#")) for name in names} & known)), size)
         # Of two equal lines the upper is the header, unless something comes between or the table is very narrow.
-        apart = best >= 0 and (at > best + 1 or width <= 2) and row.words != seen[best].words
+        apart = best >= 0 and bool(with_data) and (at > best + 1 or width <= 2) and row.words != seen[best].words
         apart = apart and sum(between.values > 0 for between in seen[best:at]) < (_ENOUGH_DATA if width > 1 else 1)
         if score > best_score or (score == best_score and apart and len(set(names)) > width / 2):
             best, best_score = at, score
@@ -75,7 +84,13 @@ def find_header(rows: list[list[str]], known: frozenset[str]) -> Header:
     names[0] = names[0].lstrip("# ") or names[0]
     if best and len(set(filter(None, names))) < len(list(filter(None, names))) and len(seen[best - 1].words) > 1:
         names = _grouped(names, rows[best - 1])
-    return Header(names + [""] * (width - len(names)), start, True)
+    data = [row for row in rows[start : start + 3] if len(row) == width]
+    if not any(cell.strip() for row in data for cell in row[len(names) :]):
+        names += [""] * (width - len(names))
+    elif len(names) == width - 1 > 1 and [row[0] for row in data] == ["1", "2", "3"][: len(data)]:
+        names.insert(0, "")  # R gives its row numbers no field in the header.
+    unsure = [row.words[0] for row in seen[best + 1 : start] if row.words and not row.units]
+    return Header(names, start, True, unsure[0] if unsure else "")
 
 
 def _describe(row: list[str]) -> _Row:
@@ -116,7 +131,7 @@ def _is_caption(cells: list[str], row: _Row, following: list[list[str]]) -> bool
         read_cell(cell).kind == WORD and (read_cell(below).kind != WORD or is_stamp(below.strip()))
         for cell, below in zip(cells, under, strict=False)
     )
-    return over_numbers or cells[0].startswith("#") or 2 * len(row.words) > len(cells)
+    return over_numbers or cells[0].startswith("#") or 2 * len(row.words) > len(cells) > 1
 
 
 def _grouped(names: list[str], groups: list[str]) -> list[str]:

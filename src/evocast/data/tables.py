@@ -63,8 +63,9 @@ class Table:
                     kinds["number" if kind == NUMBER else "stamp" if is_stamp(cell) else "word"] += 1
                 if max(kinds["number"], kinds["stamp"]) == 2:
                     break
-            timely = key(name) in self.job.known or TIME_NAME.fullmatch(key(name)) or key(name) == "utcofst"
-            if kinds["stamp"] > kinds["number"] or (timely and not kinds["number"] and kinds["word"] < 2):
+            timely = key(name) in self.job.known or TIME_NAME.fullmatch(key(name))
+            timely = timely and not kinds["number"] and kinds["word"] < 2
+            if kinds["stamp"] > kinds["number"] or timely or key(name) == "utcofst":
                 self.stamps.add(at)
             elif kinds["word"] > kinds["number"]:
                 self.labels.add(at)
@@ -85,6 +86,8 @@ class Table:
 
     def add(self, frame: pl.DataFrame, lines: np.ndarray, *, from_text: bool = True) -> None:
         """Take in a block of rows. Lines of text that hold no data are skipped."""
+        if frame.is_empty():
+            return
         self.job.make_room(self.source, *frame.shape)
         self.job.cells += frame.height * frame.width
         columns = frame.get_columns()
@@ -101,7 +104,7 @@ class Table:
         # A column of dates has no numbers to find, and may have a million different cells.
         parse = [at for at in texts if at != self.id_at and not (at in self.stamps and _has_stamps(texts[at]))]
         is_word = np.zeros((frame.height, 0), bool)
-        if parse and frame.height:
+        if parse:
             values[:, parse], is_word = self._numbers([texts[at] for at in parse], parse, lines)
         keep = self._data_rows(columns, texts, values, is_word, parse, lines) if from_text else None
         for place in np.flatnonzero(is_word.any(axis=0)):

@@ -71,6 +71,12 @@ def _find(table: Table, job: Job) -> Timing | None:
     for candidate in [at] if at is not None else timely:
         if table.numbers[candidate] and (timing := _numbered(table, candidate, job, demanded)):
             return timing
+    for n, name in enumerate(table.names if at is None else ()):
+        if re.search("time$|stamp|epoch|date$", key(name)) and key(name) not in job.numeric and table.numbers[n]:
+            local = stamps.dates_from_numbers(numbers := table.column(n), serial=False)
+            moving = 2 * np.count_nonzero(np.diff(numbers)) > len(numbers)
+            if local is not None and np.nanmin(numbers) > 1e9 and moving:
+                return Timing(table, [n], local=local.copy())
     if at is not None and job.time_column and at in table.words:
         cell = table.words[at].most_common(1)[0][0]
         raise InputError(f"{table.source}, column {table.names[at]!r}: {cell!r} is not a date, a time or a number.")
