@@ -81,9 +81,7 @@ def main() -> None:
         print(f"train_rnn: {peer * 1e3:.0f} ms, {peer / epoch:.0f} times as long")
         fresh = epochs(problem, fixed_network("lstm1", 12, 1, rng, "lstm-unbounded"), 400)
         times = seconds_to(fresh, error), seconds_to(theirs, error)
-        print(
-            f"To a validation MSE of {error:.3g}: {times[0]:.3f} s against {times[1]:.1f} s, {times[1] / times[0]:.0f} times"
-        )
+        print(f"To an MSE of {error:.3g}: {times[0]:.3f} s against {times[1]:.1f} s, {times[1] / times[0]:.0f} times")
 
     coal = [pl.read_csv(path) for path in files]
     genomes = {

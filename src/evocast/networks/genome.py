@@ -29,6 +29,7 @@ NODE = np.dtype(
 EDGE = np.dtype(
     [("source", "<i4"), ("target", "<i4"), ("weight", "<f4"), ("delay", "<i2"), ("enabled", "?")], align=True
 )
+_STRUCTURAL = {"reach", "computed", "weights", "edge_innovations", "structure"}
 
 
 class Genome(msgspec.Struct, frozen=True, dict=True, eq=False, tag="graph"):
@@ -52,7 +53,7 @@ class Genome(msgspec.Struct, frozen=True, dict=True, eq=False, tag="graph"):
         source, target = self.edges["source"].astype(np.intp), self.edges["target"].astype(np.intp)
         enabled = self.nodes["enabled"].copy()
         open_ = self.edges["enabled"] & enabled[source] & enabled[target]
-        # Both walks at once: nodes of a second copy of the graph, with its edges reversed, are reached from the outputs.
+        # Both walks at once: a second copy of the graph, with its edges reversed, is walked from the outputs.
         size, starts, ends = len(enabled), source[open_], target[open_]
         starts, ends = np.concatenate([starts, ends + size]), np.concatenate([ends, starts + size])
         reached, count = np.zeros(2 * size, bool), 0
@@ -69,11 +70,11 @@ class Genome(msgspec.Struct, frozen=True, dict=True, eq=False, tag="graph"):
         hidden = hidden[self.nodes["depth"][hidden].argsort(kind="stable")]
         return np.concatenate([hidden, np.arange(self.inputs, self.first_hidden)])
 
-    @property
+    @cached_property
     def hidden(self) -> np.ndarray:
         return self.computed[: -self.outputs]
 
-    @property
+    @cached_property
     def is_connected(self) -> bool:
         """Whether every output is reached from some input."""
         return int(np.count_nonzero(self.reach[0][self.inputs : self.first_hidden])) == self.outputs
@@ -99,6 +100,12 @@ class Genome(msgspec.Struct, frozen=True, dict=True, eq=False, tag="graph"):
         return _scramble(joined + self.edges["delay"].astype(np.uint64))
 
     @cached_property
+    def edges_by_innovation(self) -> tuple[np.ndarray, np.ndarray]:
+        """The edges' positions in order of innovation number, and the numbers in that order."""
+        order = self.edge_innovations.argsort()
+        return order, self.edge_innovations[order]
+
+    @cached_property
     def structure(self) -> int:
         """Equal for genomes that have the same reachable genes, whatever their weights."""
         nodes = self.nodes.take(self.hidden)
@@ -116,31 +123,40 @@ class Genome(msgspec.Struct, frozen=True, dict=True, eq=False, tag="graph"):
         nodes, edges = self.nodes if nodes is None else nodes, self.edges if edges is None else edges
         return Genome(self.inputs, self.outputs, nodes, edges)
 
+    def with_reach(self, nodes: np.ndarray, edges: np.ndarray) -> Genome:
+        """This genome, told its reach by whoever made it, which spares a walk through the graph."""
+        self.__dict__["reach"] = nodes, edges
+        return self
+
     def extended(self, nodes: np.ndarray | None, *edges: np.ndarray) -> Genome:
         """With more genes, which must all be reachable and join only inputs, computed nodes and each other."""
         child = self.with_genes(None if nodes is None else joined(self.nodes, nodes), joined(self.edges, *edges))
-        if self.is_connected:
-            reach = np.ones(len(child.nodes), bool), np.ones(len(child.edges), bool)
-            reach[0][: len(self.nodes)], reach[1][: len(self.edges)] = self.reach
-            reach[0][child.edges["source"][len(self.edges) :]] = True
-            child.__dict__["reach"] = reach
-            if nodes is None:
-                child.__dict__["computed"] = self.computed
-        return child
+        if not self.is_connected:
+            return child
+        reach = np.ones(len(child.nodes), bool), np.ones(len(child.edges), bool)
+        reach[0][: len(self.nodes)], reach[1][: len(self.edges)] = self.reach
+        reach[0][child.edges["source"][len(self.edges) :]] = True
+        if nodes is None:
+            child.__dict__["computed"] = self.computed
+        return child.with_reach(*reach)
 
     def knowing(self, twin: Genome) -> Genome:
         """This genome, spared from working out again what is known of one that differs only in its weights."""
-        self.__dict__.update({name: known for name, known in twin.__dict__.items() if name != "weight_moments"})
+        self.__dict__.update({name: known for name, known in twin.__dict__.items() if name in _STRUCTURAL})
         return self
 
     def trimmed(self) -> Genome:
         """The same network without the genes that it does not compute."""
+        return self._trimmed
+
+    @cached_property
+    def _trimmed(self) -> Genome:
         keep = self.reach[0].copy()
         keep[: self.first_hidden] = True
-        edges = renumbered(self.edges.compress(self.reach[1]), np.cumsum(keep) - 1)
-        child = self.with_genes(self.nodes.compress(keep), edges)
-        child.__dict__["reach"] = self.reach[0][keep], np.ones(len(edges), bool)
-        return child
+        edges = renumbered(self.edges.compress(self.reach[1]), keep.cumsum() - 1)
+        return self.with_genes(self.nodes.compress(keep), edges).with_reach(
+            self.reach[0][keep], np.ones(len(edges), bool)
+        )
 
     def check(self) -> None:
         """Raise ValueError unless the tables are sound. Kernels trust every index in them."""

@@ -80,7 +80,7 @@ def conclude(task: Task, network: Network | None, settings: Settings) -> tuple[M
 
 
 def _probably_better(task: Task, verdict: Verdict, gains: np.ndarray) -> bool:
-    """A few held-out rows prove little either way, so a model that is not clearly worse may be kept on other evidence."""
+    """A few held-out rows prove little, so a model that is not clearly worse may be kept on other evidence."""
     overlap = len(task.problem.steps)
     if not np.isfinite(verdict.error or 0.0) or significant(-gains, overlap, chance=0.1):
         return False

@@ -7,33 +7,30 @@ from evocast.networks.genome import Genome, joined, renumbered
 
 def crossover(fitter: Genome, other: Genome, rng: np.random.Generator, low: float, high: float) -> Genome:
     """A weight that both parents have becomes w1 + r·(w2 − w1), with w1 the fitter one's and r in low..high."""
-    own, theirs = (np.append(np.arange(parent.first_hidden), parent.hidden) for parent in (fitter, other))
-    nodes, their_nodes = fitter.nodes.take(own), other.nodes.take(theirs)
-    at, shared = _aligned(nodes["innovation"], their_nodes["innovation"])
+    ours, theirs = fitter.trimmed(), other.trimmed()
+    position = {innovation: at for at, innovation in enumerate(ours.nodes["innovation"].tolist())}
+    at = np.array(
+        [position.setdefault(innovation, len(position)) for innovation in theirs.nodes["innovation"].tolist()]
+    )
+    nodes = joined(ours.nodes, theirs.nodes.compress(at >= len(ours.nodes)))
     # Parameters mean the same in both parents only while the cell and its terms are the same.
-    alike = shared & (nodes["cell"][at] == their_nodes["cell"]) & (nodes["terms"][at] == their_nodes["terms"])
-    _blend(nodes["parameters"], at[alike], their_nodes["parameters"][alike], rng, low, high)
+    twins = nodes.take(at)
+    alike = (twins["cell"] == theirs.nodes["cell"]) & (twins["terms"] == theirs.nodes["terms"])
+    _blend(nodes["parameters"], at[alike], theirs.nodes["parameters"][alike], rng, low, high)
 
-    own_position, their_position = np.zeros(len(fitter.nodes), int), np.zeros(len(other.nodes), int)
-    own_position[own] = np.arange(len(own))
-    their_position[theirs] = np.where(shared, at, len(own) + np.cumsum(~shared) - 1)
-    nodes = joined(nodes, their_nodes.compress(~shared))
+    order, innovations = ours.edges_by_innovation
+    found = np.minimum(innovations.searchsorted(theirs.edge_innovations), len(order) - 1)
+    shared = innovations[found] == theirs.edge_innovations
+    edges = joined(ours.edges, renumbered(theirs.edges.compress(~shared), at))
+    _blend(edges["weight"], order[found[shared]], theirs.edges["weight"][shared], rng, low, high)
 
-    edges = renumbered(fitter.edges.compress(fitter.reach[1]), own_position)
-    their_edges = renumbered(other.edges.compress(other.reach[1]), their_position)
-    at, shared = _aligned(fitter.edge_innovations[fitter.reach[1]], other.edge_innovations[other.reach[1]])
-    _blend(edges["weight"], at[shared], their_edges["weight"][shared], rng, low, high)
-    return fitter.with_genes(nodes, joined(edges, their_edges.compress(~shared)))
-
-
-def _aligned(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each of their innovations, where it is among ours, and whether it is there at all."""
-    order = np.argsort(ours)
-    at = order[np.minimum(np.searchsorted(ours[order], theirs), len(ours) - 1)]
-    return at, ours[at] == theirs
+    reached = np.ones(len(nodes), bool)
+    reached[: ours.first_hidden] = ours.reach[0][: ours.first_hidden] | theirs.reach[0][: ours.first_hidden]
+    return fitter.with_genes(nodes, edges).with_reach(reached, np.ones(len(edges), bool))
 
 
 def _blend(
     weights: np.ndarray, at: np.ndarray, theirs: np.ndarray, rng: np.random.Generator, low: float, high: float
 ) -> None:
-    weights[at] += rng.uniform(low, high, theirs.shape) * (theirs - weights[at])
+    own = weights[at]
+    weights[at] = own + rng.uniform(low, high, theirs.shape) * (theirs - own)

@@ -172,8 +172,8 @@ class GraphSearch:
             rng, number, adapted(self.cells, state.credits), settings.gentle, settings.stable, self.max_weights
         )
         breeder = Breeder(settings, genes, adapted(self.rates, state.credits))
-        best = champion(state.islands)
-        if best is not None and state.last_extinction and len(state.islands[home]) < settings.island_size:
+        best = champion(state.islands) if len(state.islands[home]) < settings.island_size else None
+        if best is not None and state.last_extinction:
             way, parents = "mutation", [best]
         elif state.islands[home]:
             way, parents = breeder.parents(state.islands, home, self._full() or state.last_extinction > 0)
@@ -199,6 +199,8 @@ class GraphSearch:
         state, size = self.state, int(2 * math.log2(member.genome.weights))
         if size not in state.sizes or member.fitness < state.sizes[size].fitness:
             state.sizes[size] = member
+        if not self.settings.stall:
+            return
         bests = [island[0].fitness for island in self._winning_islands()]
         if (
             state.last_gain is None
@@ -208,7 +210,7 @@ class GraphSearch:
             state.last_gain = state.told, sum(bests) / len(bests)
 
     def _full(self) -> bool:
-        return all(len(island) >= self.settings.island_size for island in self.state.islands)
+        return min(map(len, self.state.islands)) >= self.settings.island_size
 
     def _stalled(self) -> bool:
         state, settings = self.state, self.settings

@@ -75,7 +75,7 @@ class Training:
     def __init__(
         self, problem: Problem, genome: Genome, recipe: Recipe, rng: np.random.Generator, timer: Timer, fitness: float
     ) -> None:
-        """`fitness` is what the genome is expected to have. The less is left unexplained, the less it is regularised."""
+        """`fitness` is what the genome is expected to have. The lower it is, the less the genome is regularised."""
         unexplained = min(fitness, 1.0)
         self.recipe, self.rng, self.timer = recipe, rng, timer
         self.training, self.validation = packs_of(problem, Role.TRAINING), packs_of(problem, Role.VALIDATION)
