@@ -141,7 +141,7 @@ class Delimited:
             )
         except pl.exceptions.PolarsError:
             return None
-        short = frame[:, -1].has_nulls() and data.count(self.separator.encode()) < count * (frame.width - 1)
+        short = frame.to_series(-1).has_nulls() and data.count(self.separator.encode()) < count * (frame.width - 1)
         return None if short or frame.height != count else frame
 
     def _split(self, lines: list[str]) -> tuple[list[list[str]], list[int]]:
@@ -172,6 +172,8 @@ class Delimited:
 
 def _split(lines: list[str], separator: str, source: str) -> tuple[list[list[str]], list[int]]:
     """The rows, and how many lines have been used by the end of each."""
+    if '"' not in "".join(lines):
+        return [line.split(separator) for line in lines], list(range(1, len(lines) + 1))
     rows, ends = [], []
     at = 0
     while at < len(lines):
@@ -201,7 +203,7 @@ def _sniff(lines: list[str], source: str, job: Job) -> tuple[str, list[list[str]
     text = "\n".join(lines)
     tried = []
     for separator in [mark for mark in "\t;|," if mark in text]:
-        job.make_room(source, 0, widest := max(line.count(separator) for line in lines) + 1)
+        job.make_room(source, 0, widest := max(map(str.count, lines, itertools.repeat(separator))) + 1)
         rows, ends = _split(lines[: max(_SAMPLE_CELLS // widest, 12)], separator, source)
         header = find_header(rows, job.known)
         data = [row for row in rows[header.start : header.start + 20] if "".join(row).strip()]

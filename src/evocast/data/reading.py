@@ -60,6 +60,7 @@ def assemble(tables: list[Table], job: Job, kind: Kind = None) -> Dataset:
     zones = {timing.zone for timing in timings if timing and timing.zone}
     zone = zones.pop() if len(zones) == 1 else "UTC" if zones else None
 
+    del keep, rows
     values = [_values(table, columns) for table, columns in zip(tables, numeric, strict=True)]
     headers = [tuple(table.names[at] for at in columns) for table, columns in zip(tables, numeric, strict=True)]
     text_columns = tuple(text.values())

@@ -63,8 +63,8 @@ class Table:
                     kinds["number" if kind == NUMBER else "stamp" if is_stamp(cell) else "word"] += 1
                 if max(kinds["number"], kinds["stamp"]) == 2:
                     break
-            timely = key(name) in self.job.known or TIME_NAME.fullmatch(key(name))
-            timely = timely and not kinds["number"] and kinds["word"] < 2
+            named = key(name) in self.job.known or TIME_NAME.fullmatch(key(name))
+            timely = named and not kinds["number"] and kinds["word"] < 2
             if kinds["stamp"] > kinds["number"] or timely or key(name) == "utcofst":
                 self.stamps.add(at)
             elif kinds["word"] > kinds["number"]:
@@ -91,22 +91,25 @@ class Table:
         self.job.make_room(self.source, *frame.shape)
         self.job.cells += frame.height * frame.width
         columns = frame.get_columns()
-        texts = {
-            at: columns[at].str.strip_chars() for at, dtype in enumerate(frame.dtypes) if isinstance(dtype, pl.String)
-        }
-        floats = [at for at, dtype in enumerate(frame.dtypes) if isinstance(dtype, pl.Float64)]
+        dtypes = frame.dtypes
+        # Each polars call has a fixed cost, which adds up over thousands of files: a clean clock needs only one.
+        clean = {at for at in self.stamps if _all_stamps(columns[at])}
+        strings = [at for at, dtype in enumerate(dtypes) if isinstance(dtype, pl.String)]
+        texts = {at: columns[at] if at in clean else columns[at].str.strip_chars() for at in strings}
+        floats = [at for at, dtype in enumerate(dtypes) if isinstance(dtype, pl.Float64)]
         if len(floats) == frame.width:
             values = frame.to_numpy(order="c", writable=True)
         else:
             values = np.full(frame.shape, np.nan)
-            if floats:
-                values[:, floats] = frame[:, floats].to_numpy()
+            for at in floats:
+                values[:, at] = columns[at].to_numpy()
         # A column of dates has no numbers to find, and may have a million different cells.
-        parse = [at for at in texts if at != self.id_at and not (at in self.stamps and _has_stamps(texts[at]))]
+        dated = clean | {at for at in self.stamps & texts.keys() - clean if _has_stamps(texts[at])}
+        parse = [at for at in texts if at != self.id_at and at not in dated]
         is_word = np.zeros((frame.height, 0), bool)
         if parse:
             values[:, parse], is_word = self._numbers([texts[at] for at in parse], parse, lines)
-        keep = self._data_rows(columns, texts, values, is_word, parse, lines) if from_text else None
+        keep = self._data_rows(columns, texts, values, is_word, parse, lines) if from_text and not clean else None
         for place in np.flatnonzero(is_word.any(axis=0)):
             counts = texts[parse[place]].filter(is_word[:, place] & (True if keep is None else keep))
             found = counts.rename("word").value_counts(sort=True)
@@ -258,6 +261,13 @@ class Table:
 def caption(cells: list[str] | tuple[str, ...]) -> tuple[str, ...]:
     """A line above the data, in the form in which it is known again."""
     return tuple(key(cell.lstrip("\ufeff# ")) for cell in cells if read_cell(cell).kind != BLANK)
+
+
+def _all_stamps(cells: pl.Series) -> bool:
+    """Whether every cell looks like a time and has no padding, so that every row is data."""
+    if cells.dtype != pl.String or cells.has_nulls() or not is_stamp(cells[0]):
+        return False
+    return bool(cells.str.contains(r"^[0-9].*[0-9MZ]$").all())
 
 
 def _has_stamps(cells: pl.Series) -> bool:
