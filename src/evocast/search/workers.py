@@ -117,7 +117,7 @@ def _engine(cluster: Any, count: int | None) -> contextlib.AbstractContextManage
         from evocast.search.cluster.dask import at_address
 
         return at_address(cluster.strip(), count)
-    if isinstance(cluster, getattr(sys.modules.get("distributed"), "Client", ())):
+    if (distributed := sys.modules.get("distributed")) is not None and isinstance(cluster, distributed.Client):
         from evocast.search.cluster.dask import on_client
 
         return on_client(cluster, count)
