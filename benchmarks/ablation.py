@@ -37,7 +37,7 @@ SETTINGS = {
     "--screen training": {"screen": "training"},
     "--no-prune": {"prune": False},
     "--no-refit": {"refit": False},
-    "--islands 4": {"islands": 4},
+    "--islands 8": {"islands": 8},
     "--stall 0.3": {"stall": 0.3},
 }
 

@@ -98,7 +98,8 @@ def choose_inputs(data: Dataset, targets: Sequence[str], settings: Settings) -> 
     if both := [name for name in known if name in targets]:
         raise InputError(f"{listing(both)} cannot be both --target and --known: there would be nothing to forecast.")
     named = {*match(settings.input, numeric, "--input"), *known}
-    wanted = (named if settings.input else set(numeric)) - set(targets) - _ignored(data, settings)
+    ignored = _ignored(data, settings)
+    wanted = (named if settings.input else set(numeric)) - set(targets) - ignored
     optional = [name for name in numeric if name in wanted and name not in named]
     headers = {series.columns for series in data.series}
     absent = {
@@ -106,6 +107,7 @@ def choose_inputs(data: Dataset, targets: Sequence[str], settings: Settings) -> 
     }
     present = [name for name in numeric if name in wanted - absent]
     left_out = {"not in every file": [name for name in optional if name in absent], **_unusable(data, present)}
+    left_out["text"] = [] if settings.input else [name for name in data.text_columns if name not in ignored]
     kept = wanted.difference(*left_out.values()) | set(targets if settings.horizon else ())
     if not kept:
         raise InputError("--horizon 0 estimates the target from other columns, and there is no usable one.")

@@ -125,6 +125,8 @@ class Run:
             # What is left is for the verdict, the test rows and the report.
             rows = sum(len(series.values) for series in task.test.series) if task.test else 0
             timer.end = timer.start + settings.time - min(0.25 * settings.time, 0.7 + 4e-6 * rows)
+            if not search.history:  # however long starting took, a first model is worth a moment
+                timer.end = max(timer.end, time.time() + min(1.0, settings.time / 2))
 
         def observe() -> None:
             nonlocal saved
