@@ -11,7 +11,7 @@ from evocast.errors import InputError
 from evocast.runs import progress
 from evocast.runs.folder import CHECKPOINT, MODEL, REPORT, Checkpoint, RunFolder, first_checkpoint
 from evocast.runs.stopping import Stopped, Stops
-from evocast.search.workers import Workers, workers_for
+from evocast.search.workers import Workers, divide_ranks, workers_for
 from evocast.settings import FIELDS, Settings, canonical, resolve
 
 if TYPE_CHECKING:
@@ -69,6 +69,7 @@ class Forecaster:
 
     def fit(self, data: Any) -> Self:
         """Search for a model. On Ctrl-C the best so far is kept, and saved if there is an `out`, and then it raises."""
+        divide_ranks(self.get_params()["cluster"])
         began, settings = time.time(), resolve(self.get_params())
         with workers_for(settings.cluster, settings.workers) as workers:
             if settings.out is None:
@@ -191,6 +192,7 @@ def resume(path: str | os.PathLike[str], data: Any = None, **options: Any) -> Fo
 
     `workers`, `cluster` and `progress` may differ from the run's. A run that has finished is just loaded.
     """
+    divide_ranks(options.get("cluster"))
     began, folder = time.time(), RunFolder(Path(path))
     options = {canonical(name): value for name, value in options.items() if value is not None}
     if fixed := set(options) - {"workers", "cluster", "progress", "validation", "test"}:

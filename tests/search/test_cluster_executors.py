@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import pickle
 import sys
+import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -33,7 +34,9 @@ def pool():
         yield executor
 
 
-@pytest.mark.parametrize("options", [{"candidates": 20}, {"strategy": "stack", "candidates": 4, "final_epochs": 1}])
+@pytest.mark.parametrize(
+    "options", [{"candidates": 60, "unit": 3}, {"strategy": "stack", "candidates": 4, "final_epochs": 1}]
+)
 def test_a_spawned_pool_gives_the_forecasts_of_threads_and_stays_open(pool, options):
     data, options = driven(300), {"seed": 2, "workers": 2, "fallback": False} | options
     on_pool, on_threads = (Forecaster("y", cluster=cluster, **options).fit(data) for cluster in (pool, None))
@@ -117,3 +120,16 @@ assert set(threads()) == {3} and environment == os.environ, threads()
 def test_blas_has_one_thread_in_libraries_loaded_later_too_and_only_for_the_run():
     status, _, errors = finish(start(sys.executable, "-c", BLAS))
     assert status == 0, errors
+
+
+def test_a_slow_worker_does_not_hold_up_an_unseeded_run():
+    class OneSlowJob(ThreadPoolExecutor):
+        def submit(self, run, /, *arguments):
+            if run.__self__.id == 39:
+                last_begun.set()
+            return super().submit(lambda: (run.__self__.id != 3 or last_begun.wait(20)) and run(*arguments))
+
+    last_begun = threading.Event()
+    with OneSlowJob(2) as executor:
+        history = Forecaster("y", cluster=executor, workers=2, candidates=40, epochs=1).fit(driven()).history_
+    assert [line.id for line in history].index(3) > 30

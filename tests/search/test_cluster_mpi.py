@@ -77,3 +77,12 @@ def test_a_rank_with_another_version_is_refused_once(tmp_path):
     other = (":", "-n", 1, "env", f"PYTHONPATH={other_version(tmp_path)}{os.pathsep}{os.getenv('PYTHONPATH', '')}")
     status, _, errors = finish(start(*mpiexec(1), *fit, *other, *fit))
     assert status == 2 and errors.count("rank 1 has evocast version 9.9") == 1 and "Traceback" not in errors
+
+
+def test_a_mistake_in_a_file_that_only_the_master_has_ends_every_rank(tmp_path):
+    Path("elsewhere").mkdir()
+    Path("run").mkdir()
+    Path("run/checkpoint.zip").write_text("damaged")
+    resume = (*EVOCAST, "resume", "run", "--cluster", "mpi")
+    status, _, errors = finish(start(*mpiexec(1), *resume, ":", "-n", 1, "-wdir", tmp_path / "elsewhere", *resume), 60)
+    assert status == 2 and errors.count("is damaged") == 1

@@ -25,7 +25,9 @@ def fit(files: tuple[str, ...], **options: Any) -> None:
     evocast fit logs/*.csv --target Pitch --horizon 10 --out run
     """
     from evocast.forecaster import Forecaster
+    from evocast.search.workers import divide_ranks
 
+    divide_ranks(options["cluster"])
     settings = resolve(options)
     if settings.out is None:
         raise InputError("Name the run folder with --out DIR.")

@@ -57,6 +57,9 @@ class Run:
     watch: Callable[[Progress], None] = lambda progress: None
 
     def __post_init__(self) -> None:
+        # Telling in order lets the recorded seed repeat a run, but on a cluster one slow worker would hold up all.
+        unseeded_on_cluster = self.settings.seed is None and self.settings.cluster is not None
+        self._in_order = self.settings.repeatable and not unseeded_on_cluster
         seed = secrets.randbelow(2**31) if self.settings.seed is None else self.settings.seed
         self.settings = dataclasses.replace(self.settings, seed=seed, workers=self.workers.count)
         self._earlier = self.resumed[0].seconds if self.resumed else 0.0
@@ -98,9 +101,7 @@ class Run:
     def _search_for(self, task: Task) -> Search:
         settings = self.settings
         strategy = STRATEGIES[settings.strategy](task.problem, settings, task.start)
-        search = Search(
-            strategy, task.problem, window_for(self.workers.count, settings.repeatable), settings.repeatable
-        )
+        search = Search(strategy, task.problem, window_for(self.workers.count, self._in_order), self._in_order)
         self._key = task.digest() if self.folder else None
         if self.resumed and self.folder:
             checkpoint, search.history = self.resumed

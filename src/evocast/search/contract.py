@@ -57,6 +57,7 @@ class Strategy(Protocol):
     """The Struct type of `state`. It may hold NumPy arrays, but no NaN or infinity outside them."""
     Jobs: ClassVar[Any]
     """The union of its job types."""
+    settings: Settings
     state: Any
     """All that a checkpoint must hold. Assigning it resumes the search."""
 

@@ -137,7 +137,8 @@ class Problem:
         most_rows = max(min(most_rows, MOST_SCORED_VALUES // self.inputs) // self.preparation.copies, 1)
         scored = (piece for stretch in self.stretches for piece in stretch.around(Role.VALIDATION, most_rows))
         others = (one for one in self.stretches if all(span.role != Role.VALIDATION for span in one.spans))
-        chosen, rows = [], 0
+        chosen: list[Stretch] = []
+        rows = 0
         for stretch in chain(scored, others):
             if rows < most_rows and (not chosen or len(stretch.rows) <= most_rows):
                 chosen, rows = [stretch, *chosen], rows + len(stretch.rows)

@@ -52,6 +52,13 @@ class GraphSettings:
     screen: Literal["none", "sampling", "training"] = option(
         "none", "Breed several children and train fully only the one that looks best by this test."
     )
+    unit: int | None = option(
+        None,
+        "Candidates that a worker evolves in one job. Default: 1, or more with many workers.",
+        "N",
+        least=1,
+        paper=1,
+    )
     stall: float = option(
         0.0,
         "Stop when this share of the search so far has brought no gain; 0 is never.",

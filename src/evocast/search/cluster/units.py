@@ -88,7 +88,6 @@ class UnitSearch(GraphSearch):
     def __init__(self, problem: Problem, settings: Settings, start: Network | None) -> None:
         super().__init__(problem, settings, start)
         self.state = State(**msgspec.structs.asdict(self.state))
-        self.size = 1 if settings.preset == "paper" else None
         self._options = {name: getattr(settings, name) for name in SENT}
 
     def ask(self, spent: float) -> Job | Idle:
@@ -122,7 +121,7 @@ class UnitSearch(GraphSearch):
 
     def _size(self, first: int) -> int:
         state, most = self.state, self.settings.candidates
-        size = self.size or unit_size(state.pending, state.recent_cost)
+        size = self.settings.unit or unit_size(state.pending, state.recent_cost)
         if most is not None:  # units shrink toward the end, so that the workers finish together
             size = min(size, max((most - first) // state.pending, 1))
         # A candidate's id gives its island, so a size that shared a factor with their number would skip some.
