@@ -49,7 +49,7 @@ def peer_epochs(program: Path, training: list[Path], validation: list[Path], cou
         }
         fixed = (
             "--time_offset 1 --rnn_type lstm --num_hidden_layers 1 --max_recurrent_depth 0 --stochastic "
-            f"--bp_iterations {count} --weight_update adam --learning_rate 0.001 --log_filename log.csv "
+            f"--bp_iterations {count} --weight_update adam --learning_rate 0.005 --log_filename log.csv "
             "--std_message_level none --file_message_level none"
         )
         given = [str(word) for name, values in options.items() for word in (f"--{name}", *values)]

@@ -45,6 +45,7 @@ def test_any_chain_of_mutations_and_crossovers_leaves_a_valid_genome(seed, names
         if child is not None:
             child.check()
             assert tuple(set(np.flatnonzero(mask)) for mask in child.reach) == truth.reachable(child)
+            assert child.weights == child.with_genes().weights
             assert len(set(child.nodes["innovation"])) == len(child.nodes)
             assert len(set(child.edges[["source", "target", "delay"]].tolist())) == len(child.edges)
             assert len(set(child.edge_innovations)) == len(child.edges)

@@ -29,7 +29,7 @@ NODE = np.dtype(
 EDGE = np.dtype(
     [("source", "<i4"), ("target", "<i4"), ("weight", "<f4"), ("delay", "<i2"), ("enabled", "?")], align=True
 )
-_STRUCTURAL = {"reach", "computed", "weights", "edge_innovations", "structure"}
+_STRUCTURAL = {"reach", "computed", "hidden", "is_connected", "weights", "edge_innovations", "structure"}
 
 
 class Genome(msgspec.Struct, frozen=True, dict=True, eq=False, tag="graph"):
@@ -93,6 +93,12 @@ class Genome(msgspec.Struct, frozen=True, dict=True, eq=False, tag="graph"):
         return mean, max(float(every @ every) / len(every) - mean * mean, 0.0) ** 0.5
 
     @cached_property
+    def outgoing_sizes(self) -> np.ndarray:
+        """[node]: the norm of the weights on the reachable edges that leave it."""
+        weights = self.edges["weight"] * self.reach[1]
+        return np.sqrt(np.bincount(self.edges["source"], weights * weights, len(self.nodes)))
+
+    @cached_property
     def edge_innovations(self) -> np.ndarray:
         """An edge's innovation number comes from its ends and delay, so equal edges align wherever they arose."""
         ends = _scramble(self.nodes["innovation"].astype(np.uint64))
@@ -133,11 +139,16 @@ class Genome(msgspec.Struct, frozen=True, dict=True, eq=False, tag="graph"):
         child = self.with_genes(None if nodes is None else joined(self.nodes, nodes), joined(self.edges, *edges))
         if not self.is_connected:
             return child
-        reach = np.ones(len(child.nodes), bool), np.ones(len(child.edges), bool)
+        reach = np.empty(len(child.nodes), bool), np.empty(len(child.edges), bool)
+        reach[0][:] = reach[1][:] = True
         reach[0][: len(self.nodes)], reach[1][: len(self.edges)] = self.reach
         reach[0][child.edges["source"][len(self.edges) :]] = True
+        known = child.__dict__
+        known["is_connected"], known["weights"] = True, self.weights + len(child.edges) - len(self.edges)
         if nodes is None:
-            child.__dict__["computed"] = self.computed
+            known["computed"], known["hidden"] = self.computed, self.hidden
+        else:
+            known["weights"] += sum(terms.bit_count() for terms in nodes["terms"].tolist())
         return child.with_reach(*reach)
 
     def knowing(self, twin: Genome) -> Genome:

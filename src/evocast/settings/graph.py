@@ -37,7 +37,14 @@ class GraphSettings:
     extinction: int = option(0, "Refill the worst island after every N candidates; 0 is never.", "N", least=0)
     stable: bool = option(True, "Bound the LSTM state and let no edge leave an output.", paper=False)
     gentle: bool = option(True, "New genes start with no effect, so a child starts as good as its parent.", paper=False)
-    learning_rate: float = option(0.005, "Adam's step size.", "RATE", least=1e-8, most=1e6, paper=0.001)
+    learning_rate: float = option(
+        0.005,
+        "Adam's step size.",
+        "RATE",
+        least=1e-8,
+        most=1e6,
+        paper=lambda strategy: 0.001 if strategy == "stack" else 0.005,
+    )
     weight_decay: float = option(0.6, "Decoupled weight decay.", "DECAY", least=0, most=100, paper=0.0)
     input_noise: float = option(
         0.35, "Deviation of the noise put on inputs in training.", "SIZE", least=0, most=10, paper=0.0

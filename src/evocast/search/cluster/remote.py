@@ -72,7 +72,7 @@ class Remote:
         self._errands = Errands(1, "evocast-errands")
 
     def prepare(self, problem: Problem, strategy: Strategy, timer: Timer) -> float:
-        began, settings = time.monotonic(), strategy.settings  # type: ignore[attr-defined]
+        began, settings = time.monotonic(), strategy.settings
         settings = dataclasses.replace(settings, cluster=None, validation=(), test=())
         parcel = self._parcel(problem, functools.partial(_warm_up, type(strategy), settings))
         self._errands.submit(self._supply_all, parcel).result()

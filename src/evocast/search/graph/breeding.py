@@ -82,13 +82,15 @@ class Breeder:
     def parents(self, islands: list[list[Member]], home: int, full: bool) -> tuple[str, list[Member]]:
         """The way to breed, and the parents, the fitter first."""
         rng, island, settings = self.genes.rng, islands[home], self.settings
-        first, way = island[rng.integers(len(island))], rng.random() if full else 1.0
+        first, way = island[self.genes.below(len(island))], rng.random() if full else 1.0
         if way < settings.crossover_within and len(island) > 1:
-            return "crossover_within", [island[at] for at in np.sort(rng.permutation(len(island))[:2])]
+            return "crossover_within", [
+                island[at] for at in sorted(self.genes.some(np.arange(len(island)), 2).tolist())
+            ]
         if settings.crossover_within <= way < settings.crossover_within + settings.crossover_between:
             others = [other[0] for other in islands if other and other is not island]
             if others:
-                pair = first, others[rng.integers(len(others))]
+                pair = first, others[self.genes.below(len(others))]
                 return "crossover_between", sorted(pair, key=lambda member: member.fitness)
         return "mutation", [first]
 

@@ -26,12 +26,16 @@ class Genes:
     made: list[str] = field(default_factory=list)
     """The cell type of each node made so far."""
 
+    def below(self, count: int) -> int:
+        """A whole number from 0 to `count` − 1, several times as fast as `rng.integers` gives one."""
+        return int(self.rng.random() * count)
+
     def pick(self, choices: np.ndarray) -> int | None:
-        return int(choices[self.rng.integers(len(choices))]) if len(choices) else None
+        return choices.item(self.below(len(choices))) if len(choices) else None
 
     def some(self, choices: np.ndarray, count: float) -> np.ndarray:
         """About `count` of the choices, and at least one."""
-        return self.rng.permutation(choices)[: max(1, round(count))]
+        return choices[self.rng.random(len(choices)).argsort()[: max(1, round(count))]]
 
     def weighted(self, rates: dict[str, float]) -> str:
         point = self.rng.random() * sum(rates.values())
@@ -43,8 +47,8 @@ class Genes:
     def depth(self, low: float = 0.0, high: float = 1.0) -> float:
         return low + (high - low) * self.rng.uniform(0.001, 0.999)
 
-    def delays(self, count: int) -> np.ndarray:
-        return self.rng.integers(1, MAX_DELAY + 1, count)
+    def delay(self) -> int:
+        return 1 + self.below(MAX_DELAY)
 
     def nodes(self, parent: Genome, depth: float, count: int = 1, cell: str | None = None) -> np.ndarray:
         """New nodes of one cell type. Innovation numbers come from the candidate's id, so no counter is shared."""
@@ -61,11 +65,11 @@ class Genes:
 
     def incoming(self, parent: Genome, *shape: int) -> np.ndarray:
         """Weights [source, ...] for the edges into new nodes."""
-        return self.rng.normal(0.0, 0.7 / np.sqrt(shape[0]), shape) if self.gentle else self._like(parent, shape)
+        return self.rng.normal(0.0, 0.7 / shape[0] ** 0.5, shape) if self.gentle else self._like(parent, shape)
 
     def outgoing(self, parent: Genome, *shape: int, keeping: np.ndarray | float = 0.0) -> np.ndarray:
         """Weights for edges into existing nodes. `keeping` is what would leave the network as it was."""
-        return np.broadcast_to(keeping, shape) if self.gentle else self._like(parent, shape)
+        return np.zeros(shape) + keeping if self.gentle else self._like(parent, shape)
 
     def _like(self, parent: Genome, shape: tuple[int, ...]) -> np.ndarray:
         mean, deviation = parent.weight_moments

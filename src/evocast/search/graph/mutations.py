@@ -112,18 +112,18 @@ def disable_node(genome: Genome, genes: Genes) -> Genome | None:
 
 def add_layer(genome: Genome, genes: Genes) -> Genome | None:
     """Several nodes of one type at one depth, which read the same nodes and feed the same nodes."""
-    depth, count = genes.depth(), int(genes.rng.integers(3, 13))
+    depth, count = genes.depth(), 3 + genes.below(10)
     if (room := (genes.max_weights - genome.weights) // count - 6) < 3:
         return None
     shallower, deeper = _around(genome, depth)
     if len(shallower) >= genome.inputs + 4 and genes.rng.random() < 0.6:
         shallower = shallower[genome.inputs :]
     outputs, hidden = deeper[deeper < genome.first_hidden], deeper[deeper >= genome.first_hidden]
-    targets = np.append(genes.some(outputs, min(len(outputs), room // 2)), genes.some(hidden, min(16, room // 4)))
+    targets = np.concatenate([genes.some(outputs, room // 2), genes.some(hidden, min(16, room // 4))])
     # The more the network already listens to a node, the likelier it is to be read.
     odds = _strength(genome)[shallower] * genes.rng.gamma(2.0, size=len(shallower))
     sources = shallower[
-        np.argsort(-odds)[: max(1, min(int(len(shallower) * genes.rng.uniform(0.3, 1.2)), room - len(targets)))]
+        (-odds).argsort()[: max(1, min(int(len(shallower) * genes.rng.uniform(0.3, 1.2)), room - len(targets)))]
     ]
     layer = len(genome.nodes) + np.arange(count)
     into = edge_genes(sources[:, None], layer, weight=genes.incoming(genome, len(sources), count))
@@ -140,7 +140,7 @@ def disable_layer(genome: Genome, genes: Genes) -> Genome | None:
 
 def drop_weak_edges(genome: Genome, genes: Genes) -> Genome | None:
     """Drop up to a third of the edges, those of least magnitude, and all genes out of use, to make room to grow."""
-    live = np.flatnonzero(genome.reach[1] & (genome.edges["weight"] != 0))
+    live = (genome.reach[1] & (genome.edges["weight"] != 0)).nonzero()[0]
     if not (count := int(len(live) * genes.rng.uniform(0.1, 0.35))):
         return None
     weakest = live[np.argpartition(np.abs(genome.edges["weight"][live]), count)[:count]]
@@ -150,10 +150,10 @@ def drop_weak_edges(genome: Genome, genes: Genes) -> Genome | None:
 def add_delay_line(genome: Genome, genes: Genes) -> Genome | None:
     """Let the nodes at one depth read several past values of one node."""
     sources, depth = _sources(genome, genes), genome.nodes["depth"]
-    odds = _strength(genome)[sources] ** 2
-    source = sources[np.searchsorted(np.cumsum(odds), genes.rng.random() * odds.sum() * 0.999)]
+    odds = (_strength(genome)[sources] ** 2).cumsum()
+    source = sources[odds.searchsorted(genes.rng.random() * odds[-1])]
     targets = genome.computed[depth[genome.computed] == depth[genes.pick(genome.computed)]]
-    delays = np.arange(1, genes.delays(1)[0] + 1)
+    delays = np.arange(1, genes.delay() + 1)
     line = edge_genes(source, targets[:, None], delays, genes.outgoing(genome, len(targets), len(delays)))
     own, taken = genome.edges.compress(genome.edges["source"] == source), np.zeros((len(depth), MAX_DELAY + 1), bool)
     taken[own["target"], own["delay"]] = True
@@ -176,12 +176,14 @@ def change_activation(genome: Genome, genes: Genes) -> Genome | None:
 
 def toggle_term(genome: Genome, genes: Genes) -> Genome | None:
     """Switch one term of a general memory cell on or off. It starts from 0 either way."""
+    if not any(CELLS[name].optional_terms for name in genes.cells):
+        return None
     cells = list(CELLS.values())
     general = np.array([cell.optional_terms for cell in cells])[genome.nodes["cell"][genome.hidden]]
     if (at := genes.pick(genome.hidden[general])) is None:
         return None
     nodes = joined(genome.nodes)
-    term = int(genes.rng.integers(cells[nodes["cell"][at]].parameters))
+    term = genes.below(cells[nodes["cell"][at]].parameters)
     nodes["terms"][at] ^= 1 << term
     nodes["parameters"][at, term] = 0.0
     return genome.with_genes(nodes)
@@ -194,9 +196,7 @@ def _sources(genome: Genome, genes: Genes) -> np.ndarray:
 
 def _strength(genome: Genome) -> np.ndarray:
     """[node]: the size of its outgoing weights, with a floor that gives every node a chance."""
-    sizes = np.sqrt(
-        np.bincount(genome.edges["source"], genome.edges["weight"] ** 2 * genome.reach[1], len(genome.nodes))
-    )
+    sizes = genome.outgoing_sizes
     return sizes + 0.2 * sizes.sum() / len(sizes) + 1e-9
 
 
@@ -218,8 +218,8 @@ def _usual_count(ends: np.ndarray, genes: Genes) -> float:
 def _new_edge(genome: Genome, genes: Genes, recurrent: bool) -> Genome | None:
     sources, edges, depth = _sources(genome, genes), genome.edges, genome.nodes["depth"]
     for _ in range(TRIES):
-        source, target = (nodes[genes.rng.integers(len(nodes))] for nodes in (sources, genome.computed))
-        delay = int(genes.delays(1)[0]) if recurrent else 0
+        source, target = (nodes.item(genes.below(len(nodes))) for nodes in (sources, genome.computed))
+        delay = genes.delay() if recurrent else 0
         if not recurrent and depth[source] >= depth[target]:
             continue
         alike = (edges["source"] == source).nonzero()[0]
