@@ -3,6 +3,7 @@
 usage: python benchmarks/runs.py DATA [CHECK...]
 """
 
+import csv
 import json
 import os
 import random
@@ -48,15 +49,19 @@ def paper() -> None:
 
 
 def scaling() -> None:
-
-    speeds = []
-    for workers in (1, 2):
-        folder = fit(*COAL, *VALIDATION, "--preset", "paper", "--candidates", 600, "--seed", 1, "--workers", workers)[2]
-        lines = [line.split(",") for line in (folder / "history.csv").read_text().splitlines()[1:]]
-        speeds.append((summary(folder)["seconds"], (len(lines) - 1) / (float(lines[-1][-1]) - float(lines[0][-1]))))
-    (whole_1, rate_1), (whole_2, rate_2) = speeds
-    print(f"Two workers: {rate_2:.1f} candidates/s against {rate_1:.1f}, {rate_2 / rate_1:.2f} times", end="; ")
-    print(f"whole runs {whole_2:.1f} s against {whole_1:.1f} s, {whole_1 / whole_2:.2f} times")
+    """The two searches breed different networks, so their work is compared too, as multiply-adds a second."""
+    for name, options in {
+        "default": ["--time", "12s"],
+        "paper": [*VALIDATION, "--preset=paper", "--candidates=500"],
+    }.items():
+        speeds = []
+        for workers in (1, 2):
+            with (fit(*COAL, *options, "--seed", 1, "--workers", workers)[2] / "history.csv").open() as file:
+                first, *lines = csv.DictReader(file)
+            seconds = float(lines[-1]["seconds"]) - float(first["seconds"])
+            speeds.append((len(lines) / seconds, sum(float(line["cost"]) for line in lines) / seconds))
+        candidates, work = (two / one for one, two in zip(*speeds, strict=True))
+        print(f"Two workers against one, {name}: {candidates:.2f} times the candidates, {work:.2f} times the work")
 
 
 def compilation() -> None:
@@ -69,7 +74,7 @@ def large() -> None:
     folder = new_folder()
     for copy in range(10):
         for path in DATA.glob("coal/*.csv"):
-            (folder / f"{copy}_{path.name}").symlink_to(path.absolute())
+            (folder / f"{copy}_{path.name}").write_bytes(path.read_bytes())
     seconds, megabytes, run = fit(folder, "--target", "Main_Flm_Int", "--time", "15s")
     first = float((run / "history.csv").read_text().splitlines()[1].rsplit(",", 1)[1])
     print(f"1.7 million rows, --time 15s: {seconds:.1f} s, {megabytes:.0f} MB; first candidate scored at {first:.1f} s")

@@ -1,19 +1,18 @@
 """A real scheduler and worker processes. The tests share them, and the last one kills the scheduler."""
 
 import socket
-import threading
 import time
 from pathlib import Path
 
 import pytest
-from clusters import Dask, Probe, other_version, told, until
+from clusters import Dask, Probe, other_version, until
 from distributed import Client
 from making import command, driven
 
 from evocast import Forecaster, InputError
-from evocast.runs import run
 from evocast.search.cluster import dask as engine
 from evocast.search.cluster import serving
+from evocast.search.cluster.units import UnitSearch
 from evocast.search.contract import Timer
 from evocast.search.workers import workers_for
 
@@ -35,16 +34,16 @@ def client(dask):
 
 
 def test_a_run_that_loses_a_worker_gives_the_forecasts_of_threads(dask, tmp_path, monkeypatch):
-    monkeypatch.setattr(run, "CHECKPOINT_SECONDS", 0.02)
-    data, saved = driven(1500), []
+    data, tell, alive = driven(1500), UnitSearch.tell, len(dask.workers)
 
-    def kill():
-        saved.append(until(lambda: told(tmp_path) > 10 and told(tmp_path)))
-        dask.workers.pop().kill()
+    def tell_and_kill(search, job, result):
+        if job.id == 10 and len(dask.workers) == alive:
+            dask.workers.pop().kill()
+        return tell(search, job, result)
 
-    threading.Thread(target=kill).start()
+    monkeypatch.setattr(UnitSearch, "tell", tell_and_kill)
     on_dask = Forecaster("y", cluster=dask.address, out=tmp_path, **OPTIONS).fit(data)
-    assert saved[0] < 60 and [line.id for line in on_dask.history_] == list(range(60))
+    assert len(dask.workers) == alive - 1 and [line.id for line in on_dask.history_] == list(range(60))
     assert on_dask.backtest(data).equals(Forecaster("y", **OPTIONS).fit(data).backtest(data))
 
 

@@ -87,7 +87,7 @@ def test_a_child_inherits_weights_and_draws_new_ones_like_its_parents():
 @pytest.mark.parametrize("name", ["add_edge", "add_recurrent_edge", "add_node", "add_layer", "add_delay_line"])
 def test_a_gentle_addition_leaves_the_outputs_as_they_were(name):
     parent, features = random_genome(2, stable=True), np.random.default_rng(0).normal(size=(30, 1, 3))
-    child = mutated(name, parent, gentle=True, stable=True)
+    child = next(filter(None, (mutated(name, parent, seed, gentle=True, stable=True) for seed in range(20))))
     assert child.weights > parent.weights
     np.testing.assert_allclose(truth.evaluate(child, features), truth.evaluate(parent, features), atol=1e-12)
 

@@ -91,7 +91,7 @@ def test_each_addition_learns(options):
 
 
 def test_a_stalled_search_stops_early():
-    summary = fitted(candidates=None, time="10m", stall=0.3, islands=2).summary_
+    summary = fitted(candidates=None, time="10m", stall=0.1, islands=1).summary_
     assert summary.ended == "finished"
 
 

@@ -61,7 +61,7 @@ class StackRunner:
         self._weights = self._layout.weights()
         self._rows_per_call = max(1, windows_per_call(stack.architecture, stack.inputs, stack.outputs) // copies)
         self._past = np.zeros((copies, stack.look_back - 1, stack.inputs), np.float32)
-        self._kept_room: tuple[np.ndarray, Rows, np.ndarray] | None = None
+        self._kept_room: tuple[Rows, np.ndarray] | None = None
 
     def reset(self) -> None:
         """Begin a new series."""
@@ -69,21 +69,21 @@ class StackRunner:
 
     def run(self, features: np.ndarray, outputs: np.ndarray) -> None:
         """Go on through float32 `features` [row, copy, input], filling float32 `outputs` [row, copy, output]."""
-        kept = self._past.shape[1]
+        copies, kept, inputs = self._past.shape
         for first in range(0, len(features), self._rows_per_call):
             some = features[first : first + self._rows_per_call]
-            joined, rows, origins = self._room(len(some))
+            rows, origins = self._room(len(some))
+            joined = rows[0].reshape(copies, -1, inputs)
             joined[:, :kept], joined[:, kept:] = self._past, some.swapaxes(0, 1)
             made = forecast(self._layout, self._weights, rows, origins)
-            outputs[first : first + len(some)] = made.reshape(len(some), len(joined), -1)
+            outputs[first : first + len(some)] = made.reshape(len(some), copies, -1)
             self._past[:] = joined[:, len(some) :]
 
-    def _room(self, count: int) -> tuple[np.ndarray, Rows, np.ndarray]:
+    def _room(self, count: int) -> tuple[Rows, np.ndarray]:
         """For the past and `count` more rows of each copy. It is kept, since a stream asks for the same each time."""
         copies, kept, inputs = self._past.shape
-        if self._kept_room is None or self._kept_room[0].shape[1] != kept + count:
-            joined = np.empty((copies, kept + count, inputs), np.float32)
+        if self._kept_room is None or len(self._kept_room[1]) != count * copies:
+            size = copies * (kept + count)
             origins = np.arange(kept, kept + count)[:, None] + np.arange(copies) * (kept + count)
-            rows = Rows(joined.reshape(-1, inputs), np.zeros(copies * (kept + count), np.int64))
-            self._kept_room = joined, rows, origins.ravel()
+            self._kept_room = Rows(np.empty((size, inputs), np.float32), np.zeros(size, np.int64)), origins.ravel()
         return self._kept_room
