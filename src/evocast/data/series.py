@@ -1,6 +1,7 @@
 """What reading gives: series of numbers in time order, and what was decided on the way."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 import msgspec
@@ -39,15 +40,20 @@ class Series:
         """The named columns, float64 [rows, len(names)]. It may be `values` itself: do not write to it."""
         if tuple(names) == self.columns:
             return self.values
-        found = []
-        for name, at in zip(names, positions(names, self.columns), strict=True):
-            if at is not None:
-                found.append(at)
-            elif position(name, self.text_columns) is not None:
+        found = _found(tuple(names), self.columns)
+        if len(found) < len(names):
+            name = next(name for name in names if not self.has(name))
+            if position(name, self.text_columns) is not None:
                 raise InputError(f"{self.source}: column {name!r} holds text, and numbers are needed.")
-            else:
-                raise InputError(f"{self.source} has no column {name!r}.{suggestion(name, self.columns)}")
-        return self.values if found == list(range(len(self.columns))) else self.values.take(found, axis=1)
+            raise InputError(f"{self.source} has no column {name!r}.{suggestion(name, self.columns)}")
+        same = len(found) == len(self.columns) and np.array_equal(found, np.arange(len(found)))
+        return self.values if same else self.values.take(found, axis=1)
+
+
+@lru_cache(maxsize=64)
+def _found(names: tuple[str, ...], columns: tuple[str, ...]) -> np.ndarray:
+    """The positions of those names that are there. Thousands of series may ask the same."""
+    return np.array([at for at in positions(names, columns) if at is not None], np.intp)
 
 
 class Layout(msgspec.Struct, frozen=True):

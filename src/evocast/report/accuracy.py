@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from evocast.data.names import listing
-from evocast.export.drawing import shortened
+from evocast.export.diagram import shortened
 from evocast.model.metrics import Evaluation, error_sums
 from evocast.model.model import Model
 from evocast.report.charts import ACCENT, BASELINE, PALETTE, axis, dots, evenly, figure, label, line, numbers

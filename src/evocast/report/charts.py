@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evocast.export.drawing import shortened
+from evocast.export.diagram import shortened
 
 INK, MUTED, GRID, ACCENT, BAND, BASELINE = "#1c2430", "#566173", "#e9edf2", "#2477f2", "rgba(36,119,242,.17)", "#8b95a5"
 PALETTE = (ACCENT, "#e07b1a", "#1a9e6b", "#d1477a", "#7a56c9", "#19a0b5", "#a68a0d", "#8a5a44", "#c93a2e", "#5c6b82")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from evocast.errors import InputError
-from evocast.export.drawing import shortened
+from evocast.export.diagram import shortened
 from evocast.report.charts import ACCENT, BAND, BASELINE, INK, axis, evenly, figure, label, line, numbers
 from evocast.report.page import Chart, View
 from evocast.report.sample import Sample

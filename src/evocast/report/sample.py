@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from evocast.data.series import Dataset, Series
 from evocast.data.split import Role, Span
-from evocast.export.drawing import input_sources, source_strengths
+from evocast.export.diagram import input_sources, source_strengths
 from evocast.model.metrics import losses
 from evocast.model.model import Forecasts, Model, Stepper
 from evocast.model.tables import baseline

@@ -6,7 +6,8 @@ from typing import Any
 
 from evocast.data.series import Dataset
 from evocast.data.split import Role
-from evocast.export.drawing import picture, readable, shortened
+from evocast.export.diagram import readable, shortened
+from evocast.export.drawing import picture
 from evocast.networks.genome import Genome
 from evocast.report import accuracy
 from evocast.report.command import repeating

@@ -1,7 +1,7 @@
 """The top of a report: the verdict in plain words, and the main figures."""
 
 from evocast.data.split import Role
-from evocast.export.drawing import shortened
+from evocast.export.diagram import shortened
 from evocast.model.model import Model
 from evocast.networks.stack import Stack
 from evocast.report.accuracy import percent

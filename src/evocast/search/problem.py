@@ -1,10 +1,8 @@
 """The data that a search sees: training and validation rows, and nothing else."""
 
-import hashlib
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
@@ -58,22 +56,6 @@ class Problem:
         """Rows with this role, counted once for each copy of the network."""
         spans = [span for stretch in self.stretches for span in stretch.spans if span.role == role]
         return self.preparation.copies * sum(span.stop - span.start for span in spans)
-
-    @cached_property
-    def key(self) -> str:
-        digest = hashlib.sha256(repr((self.steps.tolist(), self.loss, self.preparation.relative)).encode())
-        for array in (
-            self.preparation.numbers,
-            self.preparation.routes,
-            self.preparation.centre,
-            self.preparation.scale,
-        ):
-            digest.update(array.tobytes())
-        for stretch in self.stretches:
-            digest.update(repr(stretch.spans).encode())
-            digest.update(np.ascontiguousarray(stretch.rows).data)
-            digest.update(np.ascontiguousarray(stretch.actual).data)
-        return digest.hexdigest()[:32]
 
     def once(self, name: Hashable, make: Callable[[], T]) -> T:
         """Something derived from the data, made by the first worker in this process that needs it."""
