@@ -42,3 +42,9 @@ def test_a_search_goes_on_without_a_removed_input(old):
     forecaster = evocast.Forecaster("y", candidates=12, seed=0, **{"from": old}).fit(driven(seed=1).drop("noise"))
     line = forecaster.evaluate(driven(seed=2)).row(0, named=True)
     assert line["mse"] < 0.1 * line["persistence_mse"]
+
+
+def test_another_machine_is_scaled_afresh(old):
+    other = driven().with_columns(pl.all() * 10 + 1000).with_columns(extra=pl.col("noise").shift(1))
+    line = start(old, other).evaluate(other).row(0, named=True)
+    assert line["mse"] < 0.1 * line["persistence_mse"]

@@ -23,28 +23,32 @@ def same_columns(old: Model, inputs: Inputs, targets: Sequence[str]) -> bool:
 def transferred(
     old: Model, inputs: Inputs, targets: Sequence[str], preparation: Preparation
 ) -> tuple[Preparation, Genome]:
-    """The old network on the new columns. It keeps its weights, and the columns that stay keep their scaling."""
+    """The old network on the new columns. It keeps its weights."""
     if not isinstance(old.network, Genome):
         raise InputError("--from can carry a stack only to the same columns and horizon. Fit a new one instead.")
     if old.preparation.relative != preparation.relative:
         raise InputError(
             "--from needs a model that learnt the same thing: changes, or values. Check --horizon and --preset."
         )
-    numbers, scale, steps = preparation.numbers.copy(), preparation.scale.copy(), steps_for(inputs.horizon)
-    for new, at in enumerate(positions(inputs.names, old.inputs.names)):
-        if at is not None:
-            numbers[:, new] = old.preparation.numbers[:, at]
-    centre, common = preparation.centre.copy(), min(len(steps), len(old.steps))
-    for new, at in enumerate(positions(targets, old.targets)):
-        if at is not None:
-            centre[new], scale[:common, new] = old.preparation.centre[at], old.preparation.scale[:common, at]
     now, before = _ends(inputs, targets, preparation), _ends(old.inputs, old.targets, old.preparation)
     sources = [positions(ours, theirs) for ours, theirs in zip(now, before, strict=True)]
     if all(at is None for at in sources[0]):
         raise InputError("The --from model has no input in common with this data.")
-    return msgspec.structs.replace(preparation, numbers=numbers, centre=centre, scale=scale), rewired(
-        old.network, *sources
-    )
+    return _inherited(old, inputs, targets, preparation), rewired(old.network, *sources)
+
+
+def _inherited(old: Model, inputs: Inputs, targets: Sequence[str], fitted: Preparation) -> Preparation:
+    """The columns that stay keep their scaling, unless many of them lie far from where they were: another machine."""
+    numbers, centre, scale, theirs = fitted.numbers.copy(), fitted.centre.copy(), fitted.scale.copy(), old.preparation
+    kept = {new: at for new, at in enumerate(positions(inputs.names, old.inputs.names)) if at is not None}
+    numbers[:, list(kept)] = theirs.numbers[:, list(kept.values())]
+    if np.count_nonzero(np.abs(fitted.numbers[0] - numbers[0]) * numbers[1] > 2) > 0.1 * len(kept):
+        return fitted
+    steps = min(len(scale), len(theirs.scale))
+    for new, at in enumerate(positions(targets, old.targets)):
+        if at is not None:
+            centre[new], scale[:steps, new] = theirs.centre[at], theirs.scale[:steps, at]
+    return msgspec.structs.replace(fitted, numbers=numbers, centre=centre, scale=scale)
 
 
 def _ends(inputs: Inputs, targets: Sequence[str], preparation: Preparation) -> tuple[list[str], list[str]]:
