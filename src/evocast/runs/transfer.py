@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import msgspec
+import numpy as np
 
 from evocast.data.inputs import Inputs
 from evocast.data.names import key, positions

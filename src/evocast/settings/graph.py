@@ -43,7 +43,7 @@ class GraphSettings:
         "RATE",
         least=1e-8,
         most=1e6,
-        paper=lambda strategy: 0.001 if strategy == "stack" else 0.005,
+        paper={"graph": 0.01, "stack": 0.001, "fixed": 0.005}.get,
     )
     weight_decay: float = option(0.6, "Decoupled weight decay.", "DECAY", least=0, most=100, paper=0.0)
     input_noise: float = option(
