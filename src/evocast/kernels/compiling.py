@@ -19,6 +19,7 @@ import numba
 import platformdirs
 from llvmlite import binding
 from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
 
 PACKAGE = Path(__file__).parent.parent
 # Kernels allocate nothing, so they run without reference counts. NaN and infinity keep their meaning: divergence shows.
@@ -70,7 +71,8 @@ class _Cache(caching.NullCache):
         self._function, self._folder = function, _folder(Path(inspect.getfile(function)).parent)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # Numba's own cache imports the whole compiler here, which takes half a second. Loaded code needs only this.
+        rtsys.initialize(context)
         with contextlib.suppress(OSError):
             content = self._path(signature, context.codegen()).read_bytes()
             if hashlib.sha256(content[32:]).digest() == content[:32]:
