@@ -31,9 +31,7 @@ class Progress(NamedTuple):
         parts = [f"{left:.0f} s left" if left is not None else f"{self.seconds:.0f} s"]
         parts.append(f"{self.candidates:,} candidates, {self.candidates / max(self.seconds, 0.1):.1f}/s")
         best = "none yet" if self.error is None else f"{self.error:.4g}"
-        return " | ".join(
-            [*parts, f"best validation {self.loss.upper()} {best}, {self.baseline} {self.baseline_error:.4g}"]
-        )
+        return " | ".join([*parts, f"best {self.loss.upper()} {best}, {self.baseline} {self.baseline_error:.4g}"])
 
 
 class _Notes(logging.Handler):
