@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from making import HIDDEN_CELLS, minimal, random_genome
 
 from evocast.networks.fixed import with_random_weights
-from evocast.networks.surgery import feeds_back
+from evocast.networks.surgery import feeds_back, without_weakest
 from evocast.search.graph.breeding import adapted, mutation_rates
 from evocast.search.graph.crossover import crossover
 from evocast.search.graph.genes import Genes
@@ -86,7 +86,8 @@ def test_a_child_inherits_weights_and_draws_new_ones_like_its_parents():
 
 @pytest.mark.parametrize("name", ["add_edge", "add_recurrent_edge", "add_node", "add_layer", "add_delay_line"])
 def test_a_gentle_addition_leaves_the_outputs_as_they_were(name):
-    parent, features = random_genome(2, stable=True), np.random.default_rng(0).normal(size=(30, 1, 3))
+    parent = without_weakest(random_genome(2, stable=True), 6)  # so that some pairs have no edge yet
+    features = np.random.default_rng(0).normal(size=(30, 1, 3))
     child = next(filter(None, (mutated(name, parent, seed, gentle=True, stable=True) for seed in range(20))))
     assert child.weights > parent.weights
     np.testing.assert_allclose(truth.evaluate(child, features), truth.evaluate(parent, features), atol=1e-12)
