@@ -12,7 +12,7 @@ from evocast.model.networks import Network
 from evocast.networks.genome import blank
 from evocast.runs.task import Task
 from evocast.runs.verdict import Verdict, assess, significant
-from evocast.search.linear import gains_ahead
+from evocast.search.linear import agreement_ahead
 from evocast.settings import Settings
 
 
@@ -92,4 +92,4 @@ def _probably_better(task: Task, verdict: Verdict, gains: np.ndarray) -> bool:
     # A network that many targets share has had little room to learn noise.
     if task.problem.preparation.copies > 1 and significant(gains, overlap, chance=0.2):
         return True
-    return significant(gains_ahead(task.problem), overlap, chance=0.005)
+    return significant(agreement_ahead(task.problem), overlap, chance=0.005)

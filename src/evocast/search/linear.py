@@ -69,9 +69,13 @@ class Ridge:
         return weights, self.y_mean[outputs] - self.x_mean[inputs] @ weights
 
 
-def gains_ahead(problem: Problem) -> np.ndarray:
-    """For later training rows, how much less squared error than the zero network a fit to earlier ones makes."""
-    rows, gains = sample(problem, Role.TRAINING), [np.zeros(0)]
+def agreement_ahead(problem: Problem) -> np.ndarray:
+    """For later training rows, what a fit to earlier ones forecasts, times what happened.
+
+    Its mean is 0 where nothing can be learnt. Unlike a gain in error, it is not pulled down by the noise of a fit to
+    few rows (the adjustment of Clark and West).
+    """
+    rows, products = sample(problem, Role.TRAINING), [np.zeros(0)]
     edges = np.linspace(0, len(rows.features), FOLDS + 1).astype(int)
     for known, until in pairwise(edges[2:]):
         if (middle := known * 3 // 4) < 4:
@@ -80,6 +84,5 @@ def gains_ahead(problem: Problem) -> np.ndarray:
         x, y = rows.features[:until, chosen], rows.wanted
         ridge = Ridge(Sample(x[:middle], y[:middle]), Sample(x[middle:known], y[middle:known]))
         weights, biases = ridge.fit(np.arange(len(chosen)), np.arange(problem.outputs))
-        later = y[known:until]
-        gains.append((np.square(later) - np.square(x[known:] @ weights + biases - later)).sum(axis=1))
-    return np.concatenate(gains)
+        products.append(((x[known:] @ weights + biases) * y[known:until]).sum(axis=1))
+    return np.concatenate(products)
