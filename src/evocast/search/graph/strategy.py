@@ -77,11 +77,10 @@ class GraphSearch:
     def __init__(self, problem: Problem, settings: Settings, start: Network | None) -> None:
         if start is not None and not isinstance(start, Genome):
             raise InputError("The --from model is a stack: add --strategy stack.")
-        if (
-            settings.crossover_within + settings.crossover_between > 1
-            or settings.crossover_low > settings.crossover_high
-        ):
-            raise InputError("The crossover shares must add up to 1 at most, and --crossover-low to --crossover-high.")
+        if settings.crossover_within + settings.crossover_between > 1:
+            raise InputError("--crossover-within and --crossover-between must add up to 1 at most.")
+        if settings.crossover_low > settings.crossover_high:
+            raise InputError("--crossover-low cannot be above --crossover-high.")
         self.problem, self.settings, self.seed = problem, settings, settings.seed or 0
         self.cells, self.rates, self.recipe = cell_rates(settings), mutation_rates(settings), recipe_for(settings)
         limit = max_weights_for(problem, settings)
