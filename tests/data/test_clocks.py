@@ -59,7 +59,7 @@ def test_outages_and_since(stamped):
     times = pd.date_range("2024-01-01", periods=40, freq="10min").delete([5, 6, 20, 21, 22])
     _, series, clock = stamped(times)
     assert [clock.outages(series, gap).tolist() for gap in (None, "1", "30min")] == [[18], [5, 18], []]
-    assert [clock.first_row_since(series, t) for t in ("2024-01-01 00:15", times[7], "2025")] == [2, 7, 35]
+    assert [(~clock.rows_since(series, t)).sum() for t in ("2024-01-01 00:15", times[7], "2025")] == [2, 7, 35]
     with pytest.raises(InputError, match="--max-gap"):
         clock.outages(series, "soon")
 

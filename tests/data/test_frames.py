@@ -100,7 +100,7 @@ def test_follow_agrees_with_read(tmp_path):
 
 
 def test_results_keep_text_as_text_and_numbers_exact():
-    names = pl.Series(["=1+1", "a"], dtype=pl.Enum(["a", "=1+1"]))
+    names = pl.Series(["=1+1", "a"])
     frame = pl.DataFrame(
         {"series": names, "@x": ["-y", None], "time": [dt.datetime(2024, 1, 2)] * 2, "v": [-1 / 3, np.nan]}
     )

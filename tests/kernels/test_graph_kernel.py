@@ -74,10 +74,10 @@ def test_one_lane_matches_float64_however_the_rows_are_divided(seed, cut):
     genome = random_genome(seed, stable=True)
     features = np.ascontiguousarray(data(genome, 300)[0][:, :2])
     runner, whole, parts = GraphRunner(genome, 2), np.empty((300, 2, 2), "f4"), np.empty((300, 2, 2), "f4")
-    runner.run(features, whole)
-    runner.reset()
-    runner.run(features[:cut], parts[:cut])
-    runner.run(features[cut:], parts[cut:])
+    begins = np.arange(300) == 0
+    runner.run(features, begins, whole)
+    runner.run(features[:cut], begins[:cut], parts[:cut])
+    runner.run(features[cut:], begins[cut:], parts[cut:])
     np.testing.assert_array_equal(whole, parts)
     np.testing.assert_allclose(whole, truth.evaluate(genome, features), atol=1e-4)
 

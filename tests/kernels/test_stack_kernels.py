@@ -26,9 +26,9 @@ def noise(*shape):
     return np.random.default_rng(shape).normal(size=shape).astype(np.float32)
 
 
-def run(runner, features, outputs):
+def run(runner, features, outputs, first=0):
     made = np.empty((*features.shape[:2], outputs), np.float32)
-    runner.run(features, made)
+    runner.run(features, first + np.arange(len(features)) == 0, made)
     return made
 
 
@@ -44,8 +44,8 @@ def test_forecasts_match_a_plain_lstm_from_the_first_row_on(architecture, inputs
 def test_dividing_the_rows_among_calls_changes_no_bit(architecture, cuts):
     runner, features = StackRunner(random_stack(str(architecture), 3, 2), 2), noise(60, 2, 3)
     whole = run(runner, features, 2)
-    runner.reset()
-    pieces = [run(runner, piece, 2) for piece in np.split(features, sorted(cuts))]
+    firsts = [0, *sorted(cuts)]
+    pieces = [run(runner, piece, 2, first) for first, piece in zip(firsts, np.split(features, firsts[1:]), strict=True)]
     np.testing.assert_array_equal(np.concatenate(pieces), whole)
 
 

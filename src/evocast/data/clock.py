@@ -128,16 +128,15 @@ class Clock(msgspec.Struct, frozen=True):
             return local + steps * self.step
         return np.where(steps == 0, local, later)
 
-    def first_row_since(self, series: "Series", since: Any) -> int:
-        """The first row at or after a time, or the number of rows. A time without an offset is wall-clock time."""
+    def rows_since(self, series: "Series", since: Any) -> np.ndarray:
+        """[row]: whether it is at or after a time. A time without an offset is wall-clock time."""
         from evocast.data.stamps import moment
 
         if series.times is None:
             raise InputError(f"--since needs a clock, and {series.source} has none. Name it with --time-column.")
         times, local = _counts(series)
         count, is_instant = moment(since, self.kind)
-        later = (times if is_instant and series.zone else local) >= count
-        return int(later.argmax()) if later.any() else len(later)
+        return (times if is_instant and series.zone else local) >= count
 
     def _spans(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each span's start and length, and the open time before each and in all."""

@@ -16,7 +16,7 @@ from evocast.data.names import key
 from evocast.data.tables import Table, caption
 from evocast.errors import InputError
 
-_BLOCK_CELLS = 2**20
+_BLOCK_CELLS = 2**19
 
 
 def read_frame(frame: Any, source: str, name: str, job: Job) -> Table:

@@ -26,7 +26,7 @@ class Job:
     def __post_init__(self) -> None:
         layout = self.layout or Layout()
         self.numeric = frozenset(map(key, layout.columns))
-        self.id_name = self.series_column or (layout.series_column if self.layout else "unique_id")
+        self.id_name = self.series_column or layout.series_column or "unique_id"
         self.time_names = (self.time_column,) if self.time_column else layout.time_columns
         self.known = self.numeric | {key(name) for name in (*self.time_names, self.id_name) if name}
         if layout.decimal:

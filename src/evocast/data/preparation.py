@@ -20,17 +20,13 @@ NOISE_RATE = 0.06
 V = Value
 
 
-def _prepare(
-    value: V, last: V, fast: V, slow: V, centre: V, level: V, change: V, trend: V, drift: V, softness: V
-) -> tuple[V, ...]:
-    """One column, one row: the new state, then the features. The state (last, fast, slow) is NaN before any value."""
+def _measure(value: V, last: V, fast: V, slow: V, centre: V, level: V, change: V, trend: V, drift: V) -> tuple[V, ...]:
+    """One column, one row: the new state, then the features in deviations. The state is NaN before any value."""
     now = where_present(value, value, last)
     lags = [now - where_present(mean, mean, now) for mean in (last, fast, slow)]
 
     def feature(x: V, gain: V) -> V:
-        # Sensors have heavy tails: beyond a deviation or two a feature grows as a square root, and then not at all.
-        z = clip(where_present(x, x * gain, 0.0), -LEAP, LEAP)
-        return z / sqrt(sqrt(1.0 + softness * z * z))
+        return clip(where_present(x, x * gain, 0.0), -LEAP, LEAP)
 
     def follow(lag: V, rate: float) -> V:
         # A mean sits out the row of a leap, which may be a spike, and joins the new level if that lasts.
@@ -39,6 +35,18 @@ def _prepare(
 
     features = map(feature, (now - centre, *lags), (level, change, trend, drift))
     return now, *map(follow, lags[1:], RATES[1:]), *features
+
+
+def _soften(z: V, softness: V) -> V:
+    """Sensors have heavy tails: beyond a deviation or two a feature grows as a square root."""
+    return z / sqrt(sqrt(1.0 + softness * z * z))
+
+
+def _prepare(
+    value: V, last: V, fast: V, slow: V, centre: V, level: V, change: V, trend: V, drift: V, softness: V
+) -> tuple[V, ...]:
+    results = _measure(value, last, fast, slow, centre, level, change, trend, drift)
+    return *results[: len(RATES)], *(_soften(z, softness) for z in results[len(RATES) :])
 
 
 def _swing(last: V, fast: V, trend: V) -> V:
@@ -63,6 +71,8 @@ def _track(actual: V, forecast: V, noise: V, typical: V) -> tuple[V, V]:
 
 
 PREPARE, SWING, RESTORE, TRACK = trace(_prepare), trace(_swing), trace(_restore), trace(_track)
+MEASURE, SOFTEN = trace(_measure), trace(_soften)
+"""The halves of PREPARE. Only the first needs float64."""
 
 ANCHORS = (0, 1)
 """The states of a target's own column that SWING takes. RESTORE takes the first, its last value."""

@@ -1,6 +1,5 @@
 """Files and frames to series."""
 
-import itertools
 import re
 from typing import Any
 
@@ -9,6 +8,7 @@ import polars as pl
 
 from evocast.data.columns import sort_columns
 from evocast.data.job import Job
+from evocast.data.labels import numbered
 from evocast.data.names import key, listing, positions
 from evocast.data.ordering import Timeline, put_in_order
 from evocast.data.series import Dataset, Kind, Layout, Series
@@ -18,6 +18,7 @@ from evocast.data.tables import Table
 from evocast.data.timing import Timing, find_timings
 from evocast.errors import InputError, suggestion
 
+TIME = np.dtype("M8[us]")
 _ID_NAME = re.compile(r"(^|_)(id|unit|no|number|code|series|station|site|sensor|device|turbine|machine|store)$")
 
 
@@ -64,20 +65,25 @@ def assemble(tables: list[Table], job: Job, kind: Kind = None) -> Dataset:
     values = [_values(table, columns) for table, columns in zip(tables, numeric, strict=True)]
     headers = [tuple(table.names[at] for at in columns) for table, columns in zip(tables, numeric, strict=True)]
     text_columns = tuple(text.values())
+    bounds = np.flatnonzero(np.diff(owners[line.rows], prepend=-1, append=-1))
+    homes = (
+        np.searchsorted(firsts, end.reduceat(line.rows, bounds[:-1]), "right") - 1 for end in (np.minimum, np.maximum)
+    )
+    jumps = np.searchsorted(np.flatnonzero(np.diff(line.rows) != 1), [bounds[:-1], bounds[1:] - 1])
+    facts = bounds[:-1], bounds[1:], owners[line.rows[bounds[:-1]]], *homes, jumps[0] == jumps[1]
     series = []
-    bounds = np.flatnonzero(np.diff(owners[line.rows], prepend=-1, append=-1)).tolist()
-    for start, end in itertools.pairwise(bounds):
-        mine = line.rows[start:end]
-        low, high = (np.searchsorted(firsts, [mine.min(), mine.max()], side="right") - 1).tolist()
-        if low == high:
-            columns, block = headers[low], _take(values[low], mine - firsts[low])
+    for start, end, owner, low, high, unbroken in zip(*(fact.tolist() for fact in facts), strict=True):
+        if low != high:
+            columns, block = _across_files(line.rows[start:end], firsts, headers, values, job)
+        elif unbroken:
+            first = line.rows.item(start) - firsts.item(low)
+            columns, block = headers[low], values[low][first : first + end - start]
         else:
-            columns, block = _across_files(mine, firsts, headers, values, job)
+            columns, block = headers[low], values[low].take(line.rows[start:end] - firsts[low], axis=0)
         times = local = None
-        owner = owners[mine[0]]
         if line.clock and timed[owner]:
-            times = line.times[start:end].view("M8[us]")
-            local = None if line.clock.kind == "number" else line.local[start:end].view("M8[us]")
+            times = line.times[start:end].view(TIME)
+            local = None if line.clock.kind == "number" else line.local[start:end].view(TIME)
         series.append(Series(names[owner], tables[low].source, columns, block, times, local, zone, text_columns))
     if not any(headers):
         raise InputError(
@@ -119,9 +125,8 @@ def _owners(tables: list[Table], job: Job) -> tuple[list[str], np.ndarray]:
                 raise InputError(f"{where}: the row has no series id. Fill it in, or name another --series-column.")
             job.notes.add("id", f"{where}: the row has no series id, and takes the one above", ids.null_count())
             ids = filled
-        distinct = ids.unique(maintain_order=True)
-        codes = np.array([numbers.setdefault(name, len(numbers)) for name in distinct], np.int32)
-        owners.append(codes[ids.cast(pl.Enum(distinct)).to_physical().to_numpy()])
+        distinct, places = numbered(ids)
+        owners.append(np.array([numbers.setdefault(name, len(numbers)) for name in distinct], np.int32).take(places))
     return list(numbers), np.concatenate(owners)
 
 
@@ -205,18 +210,18 @@ def _refuse_mixed_series(table: Table, local: np.ndarray) -> None:
 def _values(table: Table, columns: list[int]) -> np.ndarray:
     """The table's blocks as one array. Each is freed as it is copied."""
     whole = len(columns) == len(table.names)
-    if len(table.blocks) == 1:
-        return table.blocks.pop() if whole else table.blocks.pop().take(columns, axis=1)
+    if len(table.blocks) == 1 and whole:
+        return table.blocks.pop()
+    # Neighbouring columns, as beside a clock or an id, are copied several times as fast.
+    kept = (
+        slice(columns[0], columns[-1] + 1) if columns and columns == [*range(columns[0], columns[-1] + 1)] else columns
+    )
     values, end = np.empty((table.rows, len(columns))), table.rows
     while table.blocks:
         block = table.blocks.pop()
-        values[end - len(block) : end] = block if whole else block[:, columns]
+        values[end - len(block) : end] = block[:, kept]
         end -= len(block)
     return values
-
-
-def _take(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return values[rows[0] : rows[-1] + 1] if (np.diff(rows) == 1).all() else values[rows]
 
 
 def _across_files(

@@ -35,8 +35,15 @@ class Span(NamedTuple):
 
     def ahead(self, actual: np.ndarray, steps: np.ndarray, origins: np.ndarray) -> np.ndarray:
         """[origin, step, target]: what happened, or NaN where that lies beyond the span."""
-        rows = origins[:, None] + steps
-        return np.where((rows < self.stop)[:, :, None], actual[np.minimum(rows, self.stop - 1)], np.nan)
+        return ahead(actual, steps, origins, self.stop)
+
+
+def ahead(actual: np.ndarray, steps: np.ndarray, origins: np.ndarray, stop: np.ndarray | int) -> np.ndarray:
+    """[origin, step, target]: the rows so many steps after each origin, or NaN from `stop` [origin, 1] on."""
+    rows = origins[:, None] + steps
+    values = actual.take(rows, axis=0, mode="clip")
+    values[rows >= stop] = np.nan
+    return values
 
 
 @dataclass(frozen=True)

@@ -97,12 +97,9 @@ class Table:
         strings = [at for at, dtype in enumerate(dtypes) if isinstance(dtype, pl.String)]
         texts = {at: columns[at] if at in clean else columns[at].str.strip_chars() for at in strings}
         floats = [at for at, dtype in enumerate(dtypes) if isinstance(dtype, pl.Float64)]
-        if len(floats) == frame.width:
-            values = frame.to_numpy(order="c", writable=True)
-        else:
-            values = np.full(frame.shape, np.nan)
-            for at in floats:
-                values[:, at] = columns[at].to_numpy()
+        values = np.empty(frame.shape) if len(floats) == frame.width else np.full(frame.shape, np.nan)
+        for at in floats:
+            values[:, at] = columns[at].to_numpy()
         # A column of dates has no numbers to find, and may have a million different cells.
         dated = clean | {at for at in self.stamps & texts.keys() - clean if _has_stamps(texts[at])}
         parse = [at for at in texts if at != self.id_at and at not in dated]
@@ -121,12 +118,9 @@ class Table:
             parts.append(kept if keep is None else kept.filter(keep))
         if keep is not None:
             values, lines = values[keep], lines[keep]
-        finite = np.isfinite(values)
-        if finite.all():
-            self.numbers += len(values)
-        else:
-            values[~finite] = np.nan
-            self.numbers += finite.sum(axis=0)
+        missing = np.flatnonzero(~np.isfinite(values))
+        values.put(missing, np.nan)
+        self.numbers += len(values) - np.bincount(missing % frame.width, minlength=frame.width)
         self.blocks.append(values)
         self.lines.append(lines)
 

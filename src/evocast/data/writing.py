@@ -6,6 +6,7 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
+from evocast.data.labels import numbered
 from evocast.data.series import Kind
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
@@ -18,11 +19,9 @@ def as_kind(frame: pl.DataFrame, kind: Kind) -> Any:
     import pandas as pd
 
     def convert(column: pl.Series) -> Any:
-        if column.dtype == pl.Categorical:
-            column = column.cast(pl.Enum(column.unique(maintain_order=True).drop_nulls().cast(pl.String)))
-        if isinstance(column.dtype, pl.Enum):
-            codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-            return pd.Categorical.from_codes(codes, column.dtype.categories.to_list())
+        if column.dtype == pl.String and not column.has_nulls():
+            names, places = numbered(column)
+            return pd.Series(names).array.take(places)
         if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone:
             return pd.DatetimeIndex(column.to_numpy(), tz="UTC").tz_convert(column.dtype.time_zone)
         if column.dtype == pl.Boolean and column.has_nulls():
@@ -46,11 +45,8 @@ def write_csv(frame: pl.DataFrame, file: str | Path | IO[bytes], header: bool = 
 
 
 def _printable(column: pl.Series) -> pl.Series:
-    if isinstance(column.dtype, pl.Enum):
-        names = column.dtype.categories
-        return _as_text(names).gather(column.to_physical()) if names.str.contains(_FORMULA).any() else column
-    if column.dtype in (pl.String, pl.Categorical):
-        return _as_text(column.cast(pl.String))
+    if column.dtype == pl.String:
+        return _as_text(column) if column.unique().str.contains(_FORMULA).any() else column
     if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone:
         return column.dt.to_string("%Y-%m-%dT%H:%M:%S%.f%:z")
     return column.fill_nan(None) if column.dtype.is_float() else column

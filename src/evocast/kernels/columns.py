@@ -1,48 +1,67 @@
-"""The steps before and after the network, in float64, row after row."""
+"""The steps before and after the network, row after row. `begins` [row] marks the first row of each series."""
 
 import numpy as np
 
-from evocast.data.preparation import FEATURES, PREPARE, RATES, RESTORE, SWING, SWING_GAIN, TRACK, Preparation
+from evocast.data.preparation import FEATURES, MEASURE, RATES, RESTORE, SOFTEN, SWING, SWING_GAIN, TRACK, Preparation
 from evocast.kernels.compiling import kernel
 from evocast.kernels.formulas import lowered, lowered_on_tile
 from evocast.kernels.lanes import item
 
 LAST, SWINGS = 0, 1
 
-# Columns are prepared in tiles, four at a time. A tile's rows are the arguments of PREPARE, and then the features.
+# Columns are prepared in tiles, four at a time. A tile's rows are the arguments of MEASURE, and then the features.
 TILE = 4
-VALUE, STATE, NUMBERS, FEATURE = 0, 1, 1 + len(RATES), len(PREPARE.arguments)
+VALUE, STATE, NUMBERS, FEATURE = 0, 1, 1 + len(RATES), len(MEASURE.arguments)
 ROWS = FEATURE + len(FEATURES)
 TREND_GAIN = NUMBERS + SWING_GAIN
 
-_prepare_tile = lowered_on_tile(PREPARE, TILE, [*range(STATE, NUMBERS), *range(FEATURE, ROWS)])
-_swing_one, _restore_one, _track_one = map(lowered, (SWING, RESTORE, TRACK))
+_measure_tile = lowered_on_tile(MEASURE, TILE, [*range(STATE, NUMBERS), *range(FEATURE, ROWS)])
+_soften_one, _swing_one, _restore_one, _track_one = map(lowered, (SOFTEN, SWING, RESTORE, TRACK))
 
 
 @kernel
 def _prepare(
-    rows: np.ndarray, tiles: np.ndarray, routes: np.ndarray, own: np.ndarray, features: np.ndarray, anchors: np.ndarray
+    rows: np.ndarray,
+    begins: np.ndarray,
+    tiles: np.ndarray,
+    routes: np.ndarray,
+    softness: np.ndarray,
+    own: np.ndarray,
+    features: np.ndarray,
+    anchors: np.ndarray,
 ) -> None:
     """`routes` and `own` are offsets into the tiles."""
-    for t in range(len(rows)):
-        for i in range(rows.shape[1]):
-            tiles[i // TILE, VALUE, i % TILE] = rows[t, i]
-        for offset in range(0, tiles.size, ROWS * TILE):
-            _prepare_tile(tiles, offset)
+    # A processor stalls when it reads as a vector what it has just written one by one. So each row is put into the
+    # tiles a turn early, and the features are softened only at the end.
+    for t in range(-1, len(rows)):
+        for i in range(len(tiles) * TILE if t >= 0 and begins[t] else 0):
+            for state in range(STATE, NUMBERS):
+                tiles[i // TILE, state, i % TILE] = np.nan
+        for offset in range(0, tiles.size if t >= 0 else 0, ROWS * TILE):
+            _measure_tile(tiles, offset)
+        for i in range(rows.shape[1] if t + 1 < len(rows) else 0):
+            tiles[np.uintp(i // TILE), VALUE, np.uintp(i % TILE)] = item(rows, (t + 1) * rows.shape[1] + i)
+        if t < 0:
+            continue
         for copy in range(routes.shape[0]):
             for i in range(routes.shape[1]):
-                features[t, copy, i] = item(tiles, routes[copy, i])
+                features[np.uintp(t), copy, i] = item(tiles, routes[copy, i])
         for target in range(anchors.shape[2]):
             last, swing = np.nan, 1.0
             if len(own):
                 last, fast = item(tiles, own[target] + STATE * TILE), item(tiles, own[target] + (STATE + 1) * TILE)
                 swing = _swing_one(last, fast, item(tiles, own[target] + TREND_GAIN * TILE))[0]
             anchors[t, LAST, target], anchors[t, SWINGS, target] = last, swing
+    for t in range(len(rows)):
+        for copy in range(routes.shape[0]):
+            for i in range(routes.shape[1]):
+                features[t, copy, i] = _soften_one(features[t, copy, i], softness[copy, i])[0]
 
 
 @kernel
 def restore(
     rows: np.ndarray,
+    begins: np.ndarray,
     outputs: np.ndarray,
     anchors: np.ndarray,
     relative: bool,
@@ -63,34 +82,39 @@ def restore(
             for step in range(steps):
                 output = np.float64(item(outputs, t * steps * targets + k * across + step * along))
                 forecast[t, step, k] = _restore_one(output, last, swing, centre[k], scale[step, k])[0]
+            if begins[t]:
+                state[0, k], state[1, k] = np.nan, typical[k]
             actual = rows[t, own[k]] if len(own) else np.nan
             state[1, k], width[t, k] = _track_one(actual, state[0, k], state[1, k], typical[k])
             state[0, k] = forecast[t, 0, k]
 
 
+def first_of(rows: int) -> np.ndarray:
+    """`begins` for so many rows of one series, from its start."""
+    begins = np.zeros(rows, bool)
+    begins[:1] = True
+    return begins
+
+
 class Preparer:
-    """Turns the rows of one series into network inputs, keeping state between calls."""
+    """Turns rows into network inputs, keeping state between calls."""
 
     def __init__(self, preparation: Preparation) -> None:
         inputs, self._preparation = preparation.numbers.shape[1], preparation
         table = np.zeros((ROWS, -(-inputs // TILE) * TILE))
-        table[NUMBERS:FEATURE, :inputs] = preparation.numbers
+        table[NUMBERS:FEATURE, :inputs] = preparation.numbers[:-1]
         self._tiles = np.ascontiguousarray(table.reshape(ROWS, -1, TILE).transpose(1, 0, 2))
-        self._state = self._tiles[:, STATE:NUMBERS]
         place, (kind, column) = (
             np.arange(inputs) // TILE * ROWS * TILE + np.arange(inputs) % TILE,
             np.divmod(preparation.routes, inputs),
         )
         self._routes, self._own = place[column] + (FEATURE + kind) * TILE, place[preparation.own]
-        self.reset()
-
-    def reset(self) -> None:
-        self._state.fill(np.nan)
+        self._softness = preparation.numbers[-1, column].astype(np.float32)
 
     def buffers(self, rows: int) -> tuple[np.ndarray, np.ndarray]:
         """Room for the features [row, copy, network input], and for the anchors [row, (LAST, SWINGS), target]."""
         preparation = self._preparation
         return np.empty((rows, *preparation.routes.shape), np.float32), np.empty((rows, 2, len(preparation.centre)))
 
-    def run(self, rows: np.ndarray, features: np.ndarray, anchors: np.ndarray) -> None:
-        _prepare(rows, self._tiles, self._routes, self._own, features, anchors)
+    def run(self, rows: np.ndarray, begins: np.ndarray, features: np.ndarray, anchors: np.ndarray) -> None:
+        _prepare(rows, begins, self._tiles, self._routes, self._softness, self._own, features, anchors)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import polars as pl
 
+from evocast.data.chains import Chain
 from evocast.data.names import listing
 from evocast.data.series import Dataset, Series
 from evocast.errors import InputError
@@ -64,7 +65,8 @@ class _Followed:
                 self._warned = True
             self._time = row.times[0]
         coming = None if self._schedule is None else self._schedule.after(row)
-        made = self._stepper.advance(self._model.inputs.rows(row, coming))
+        made = self._stepper.advance(self._model.inputs.rows(row, coming), np.array([self._origin < 0]))
         self._origin += 1
-        lines = table(self._model, [Piece(row, np.zeros(1, np.int64), made)], level)
-        return lines.with_columns(origin=pl.lit(self._origin, pl.Int64))
+        return table(self._model, [Piece(Chain([row]), np.zeros(1, np.int64), made)], level).with_columns(
+            origin=pl.lit(self._origin, pl.Int64)
+        )

@@ -18,12 +18,12 @@ def comparison(loss: str, error: float, baseline: str, baseline_error: float) ->
     return f"{loss.upper()} {error:.4g} against {baseline_error:.4g} for {baseline}: {change}"
 
 
-def error_sums(misses: np.ndarray, baseline_misses: np.ndarray, half_widths: np.ndarray | None) -> np.ndarray:
-    """[SUMS, step, target] from arrays [row, step, target]. Where the baseline's miss is NaN, nothing is counted."""
+def error_terms(misses: np.ndarray, baseline_misses: np.ndarray, half_widths: np.ndarray | None) -> np.ndarray:
+    """[SUMS, row, step, target] from arrays [row, step, target]. Where the baseline's miss is NaN, nothing counts."""
     counts = ~np.isnan(baseline_misses)
     own, base = np.where(counts, np.abs(misses), 0.0), np.where(counts, np.abs(baseline_misses), 0.0)
     covered = np.zeros_like(counts) if half_widths is None else counts & (own <= half_widths)
-    return np.array([part.sum(axis=0) for part in (counts, own * own, own, base * base, base, covered)], float)
+    return np.array([counts, own * own, own, base * base, base, covered], float)
 
 
 @dataclass(frozen=True)

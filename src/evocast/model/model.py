@@ -11,7 +11,7 @@ from evocast.data.inputs import Inputs
 from evocast.data.preparation import Preparation
 from evocast.data.series import Layout
 from evocast.data.split import steps_for
-from evocast.kernels.columns import LAST, Preparer, restore
+from evocast.kernels.columns import LAST, Preparer, first_of, restore
 from evocast.model.intervals import Intervals
 from evocast.model.networks import Network, runner
 
@@ -69,37 +69,33 @@ class Forecasts(NamedTuple):
 
 
 class Stepper:
-    """A model's state in one series."""
+    """A model's state. It goes through one series after another."""
 
     def __init__(self, model: Model) -> None:
         self.model, self._preparer = model, Preparer(model.preparation)
         self._runner = runner(model.network, model.preparation.copies)
-        self._start = np.vstack([np.full(len(model.targets), np.nan), model.intervals.typical])
-        self._errors = self._start.copy()
+        self._errors = np.empty((2, len(model.targets)))
         self.batch = max(1, VALUES_AT_ONCE // (model.preparation.routes.size + model.preparation.scale.size))
         self._features, _ = self._preparer.buffers(self.batch)
         self._outputs = np.empty((self.batch, model.preparation.copies, model.network.outputs), np.float32)
 
-    def reset(self) -> None:
-        """Begin a new series."""
-        self._preparer.reset()
-        self._runner.reset()
-        self._errors[:] = self._start
+    def advance(self, rows: np.ndarray, begins: np.ndarray) -> Forecasts:
+        """Go on through at most `batch` rows of inputs, C-contiguous float64 [row, input].
 
-    def advance(self, rows: np.ndarray) -> Forecasts:
-        """Go on through at most `batch` rows of inputs, C-contiguous float64 [row, input]."""
+        `begins` [row] marks the first row of each series, the very first included.
+        """
         count, preparation = len(rows), self.model.preparation
         features, outputs, targets = self._features[:count], self._outputs[:count], len(preparation.centre)
         values, widths = np.empty((count, *preparation.scale.shape)), np.empty((count, targets))
         anchors = np.empty((count, 2, targets))
-        self._preparer.run(rows, features, anchors)
-        self._runner.run(features, outputs)
+        self._preparer.run(rows, begins, features, anchors)
+        self._runner.run(features, begins, outputs)
         numbers = preparation.own, preparation.centre, preparation.scale, self.model.intervals.typical
-        restore(rows, outputs, anchors, preparation.relative, *numbers, self._errors, values, widths)
+        restore(rows, begins, outputs, anchors, preparation.relative, *numbers, self._errors, values, widths)
         return Forecasts(values, widths, anchors[:, LAST])
 
-    def through(self, rows: np.ndarray) -> Iterator[tuple[int, Forecasts]]:
-        """A whole series from its start, in batches, each with the position of its first row."""
-        self.reset()
+    def through(self, rows: np.ndarray, begins: np.ndarray | None = None) -> Iterator[tuple[int, Forecasts]]:
+        """A whole series, or several end to end, in batches, each with the position of its first row."""
+        begins = first_of(len(rows)) if begins is None else begins
         for first in range(0, len(rows), self.batch):
-            yield first, self.advance(rows[first : first + self.batch])
+            yield first, self.advance(rows[first : first + self.batch], begins[first : first + self.batch])

@@ -15,11 +15,11 @@ Network = Genome | Stack
 class Runner(Protocol):
     """Copies of one network, each with its own state. How the rows are divided among calls changes no output."""
 
-    def reset(self) -> None:
-        """Begin a new series."""
+    def run(self, features: np.ndarray, begins: np.ndarray, outputs: np.ndarray) -> None:
+        """Go on through float32 `features` [row, copy, input], filling float32 `outputs` [row, copy, output].
 
-    def run(self, features: np.ndarray, outputs: np.ndarray) -> None:
-        """Go on through float32 `features` [row, copy, input], filling float32 `outputs` [row, copy, output]."""
+        The state is forgotten before each row that `begins` [row] marks.
+        """
 
 
 def runner(network: Network, copies: int) -> Runner:

@@ -34,12 +34,13 @@ class Stream:
         self._derived = self.inputs[len(model.inputs.columns) :]
         self._known = [model.inputs.columns.index(name) for name in model.inputs.known if model.inputs.horizon]
         self._row = np.full((1, model.inputs.count), np.nan)
-        self._stepper.advance(self._row)  # loads the kernels, so that the first row does not wait for them
+        self._begins = np.ones(1, bool)
+        self._stepper.advance(self._row, self._begins)  # loads the kernels, so that the first row need not wait
         self.reset()
 
     def reset(self) -> None:
         """Begin a new series."""
-        self._stepper.reset()
+        self._begins[0] = True
         self._held = [math.nan] * len(self._known)
 
     def step(self, row: Any, future: Any = None) -> Any:
@@ -60,7 +61,8 @@ class Stream:
             self._take_listed(row, future)
         if self._known:
             self._held = self._latest()
-        values, widths, _ = self._stepper.advance(self._row)
+        values, widths, _ = self._stepper.advance(self._row, self._begins)
+        self._begins[0] = False
         if self._factors is None:
             return values[0]
         forecast, half = values[0], self._factors * widths

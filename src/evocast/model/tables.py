@@ -1,44 +1,55 @@
 """A model run over data: forecast tables and evaluations."""
 
+import dataclasses
 import logging
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from evocast.data.chains import Chain, chains
 from evocast.data.inputs import silent_rows
 from evocast.data.names import listing
 from evocast.data.series import Dataset, Series
-from evocast.data.split import Role, Span
+from evocast.data.split import ahead
 from evocast.errors import InputError
-from evocast.model.metrics import SUMS, Evaluation, error_sums
+from evocast.model.metrics import SUMS, Evaluation, error_terms
 from evocast.model.model import Forecasts, Model, Stepper
 
 LINES_AT_ONCE = 2**20
+BATCHES_IN_A_CHAIN = 8
 
 log = logging.getLogger("evocast")
 
 
 class Piece(NamedTuple):
-    """Forecasts from consecutive rows of one series."""
+    """Forecasts from some rows of a chain."""
 
-    series: Series
-    origins: np.ndarray
+    chain: Chain
+    rows: np.ndarray
     forecasts: Forecasts
     actual: np.ndarray | None = None
     """[row, step, target]."""
 
 
 def predict(model: Model, data: Dataset, level: float | None = None, future: Dataset | None = None) -> pl.DataFrame:
-    stepper, pieces = Stepper(model), []
+    stepper, pieces, futures = Stepper(model), [], _futures(model, data, future)
+    for chain in chains(data.series, BATCHES_IN_A_CHAIN * stepper.batch):
+        ends = chain.firsts[1:] - 1
+        for first, forecasts in stepper.through(_inputs(model, chain, futures), chain.begins):
+            if len(rows := ends[(ends >= first) & (ends < first + len(forecasts.values))]):
+                pieces.append(Piece(chain, rows, Forecasts(*(array[rows - first] for array in forecasts))))
+    _warn_of_stale(model, data)
+    return table(model, pieces, level)
+
+
+def _warn_of_stale(model: Model, data: Dataset) -> None:
     used = np.array(model.inputs.columns)[model.used_inputs()[: len(model.inputs.columns)]].tolist()
     stale: dict[str, str] = {}
-    for series, coming in zip(data.series, _futures(model, data, future), strict=True):
-        for _, forecasts in stepper.through(model.inputs.rows(series, coming)):
-            latest = Forecasts(*(array[-1:].copy() for array in forecasts))
-        if len(series.values):
-            pieces.append(Piece(series, np.array([len(series.values) - 1]), latest))
+    for series in data.series:
+        if math.isnan(series.values[-1:].sum()):
             silent = zip(used, silent_rows(series.take(used)), strict=True)
             stale |= {name: f"{series.name}, {rows:,} rows" for name, rows in silent if rows and name not in stale}
     if stale:
@@ -46,13 +57,11 @@ def predict(model: Model, data: Dataset, level: float | None = None, future: Dat
         log.warning(
             f"Stale, with no value in the latest rows ({where}): {listing(list(stale))}. The last value is used."
         )
-    return table(model, pieces, level)
 
 
 def backtest(model: Model, data: Dataset, level: float | None = None, since: Any = None) -> Iterator[pl.DataFrame]:
     """The table in parts, so that one too large for memory can still be written."""
-    for series in data.series:
-        series.take(model.inputs.columns)  # a missing column is reported before anything is written
+    _require(data, model.inputs.columns)  # before anything is written
     waiting: list[Piece] = []
     lines = 0
     for piece in pieces_of(model, data, since):
@@ -66,18 +75,20 @@ def backtest(model: Model, data: Dataset, level: float | None = None, since: Any
 
 def evaluate(model: Model, data: Dataset, level: float | None = None, since: Any = None) -> Evaluation:
     factors = None if level is None else model.intervals.at(level)
-    total, by_series = np.zeros((len(SUMS), *model.preparation.scale.shape)), {}
-    for series in data.series:
-        series.take(model.targets)
-        by_series[series.name] = np.zeros(len(SUMS))
-    for series, _, forecasts, actual in pieces_of(model, data, since):
+    _require(data, model.targets)
+    numbers = {series.name: at for at, series in enumerate(data.series)}
+    total, by_series = np.zeros((len(SUMS), *model.preparation.scale.shape)), np.zeros((len(data.series), len(SUMS)))
+    for chain, rows, forecasts, actual in pieces_of(model, data, since):
         half_widths = None if factors is None else factors * forecasts.widths[:, None]
-        sums = error_sums(forecasts.values - actual, baseline(model, forecasts) - actual, half_widths)
-        total += sums
-        by_series[series.name] += sums.sum(axis=(1, 2))
+        terms = error_terms(forecasts.values - actual, baseline(model, forecasts) - actual, half_widths)
+        total += terms.sum(axis=1)
+        cuts = np.searchsorted(rows, chain.firsts)
+        present = np.flatnonzero(np.diff(cuts))
+        sums = np.add.reduceat(terms.reshape(len(SUMS), -1), cuts[present] * terms[0, 0].size, axis=1)
+        by_series[[numbers[chain.series[at].name] for at in present.tolist()]] += sums.T
     if not total[0].any():
         raise InputError("There is nothing to score: no row is followed by a value of the target.")
-    return Evaluation(model.targets, model.steps, level, total, by_series)
+    return Evaluation(model.targets, model.steps, level, total, {name: by_series[at] for name, at in numbers.items()})
 
 
 def baseline(model: Model, forecasts: Forecasts) -> np.ndarray:
@@ -90,14 +101,17 @@ def pieces_of(model: Model, data: Dataset, since: Any = None) -> Iterator[Piece]
     stepper, steps, clock = Stepper(model), model.steps, model.layout.clock
     if since is not None and clock is None:
         raise InputError("--since needs a clock, and this model was fitted without one.")
-    for series in data.series:
-        skip = 0 if since is None or clock is None else clock.first_row_since(series, since)
-        whole, actual = Span(0, len(series.values), Role.HOLDOUT), _actual(model, series)
-        for first, forecasts in stepper.through(model.inputs.rows(series)):
-            origins = np.arange(max(first, skip), first + len(forecasts.values))
-            if len(origins):
-                kept = Forecasts(*(array[-len(origins) :] for array in forecasts))
-                yield Piece(series, origins, kept, whole.ahead(actual, steps, origins))
+    for chain in chains(data.series, BATCHES_IN_A_CHAIN * stepper.batch):
+        wanted = None if since is None or clock is None else chain.from_first(clock.rows_since(chain.whole, since))
+        actual = _actual(model, chain.whole)
+        for first, forecasts in stepper.through(_inputs(model, chain, {}), chain.begins):
+            rows = np.arange(first, first + len(forecasts.values))
+            if wanted is not None:
+                rows, forecasts = rows[wanted[rows]], Forecasts(*(array[wanted[rows]] for array in forecasts))
+            if len(rows):
+                yield Piece(
+                    chain, rows, forecasts, ahead(actual, steps, rows, chain.firsts[chain.owners(rows) + 1, None])
+                )
 
 
 def table(model: Model, pieces: list[Piece], level: float | None) -> pl.DataFrame:
@@ -105,18 +119,25 @@ def table(model: Model, pieces: list[Piece], level: float | None) -> pl.DataFram
     if not pieces:
         raise InputError("There is no row to forecast from.")
     steps, targets, clock = model.steps, len(model.targets), model.layout.clock
-    origins, each = np.concatenate([piece.origins for piece in pieces]), len(steps) * targets
+    places, origins, each = [], [], len(steps) * targets
+    names: list[str] = []
+    for chain, rows, *_ in pieces:
+        owners = chain.owners(rows)
+        places.append((owners + (len(names) - owners[0])).astype(np.uint32))
+        names += [series.name for series in chain.series[owners[0] : owners[-1] + 1]]
+        origins.append(rows - chain.firsts[owners])
     values = np.concatenate([piece.forecasts.values for piece in pieces])
-    names = [piece.series.name for piece in pieces]
     columns = {
-        "series": pl.Series(names).gather(np.repeat(np.arange(len(names)), [len(p.origins) * each for p in pieces])),
-        "origin": np.repeat(origins, each),
-        "step": np.tile(np.repeat(steps, targets), len(origins)),
-        "target": pl.Series(model.targets).gather(np.tile(np.arange(targets), len(origins) * len(steps))),
+        "series": pl.Series(names).gather(_repeated(places, each)),
+        "origin": _repeated(origins, each),
+        "step": np.tile(np.repeat(steps, targets), len(values)),
+        "target": pl.Series(model.targets).gather(
+            np.tile(np.arange(targets, dtype=np.uint32), len(values) * len(steps))
+        ),
         "forecast": values.ravel(),
     }
-    if clock is not None and any(piece.series.times is not None for piece in pieces):
-        times = _joined(clock.ahead(piece.series, piece.origins, steps) for piece in pieces)
+    if clock is not None and any(piece.chain.whole.times is not None for piece in pieces):
+        times = _joined(clock.ahead(piece.chain.whole, piece.rows, steps) for piece in pieces)
         columns["time"] = times.gather(np.repeat(np.arange(len(times)), targets)) if targets > 1 else times
     if known := [piece.actual for piece in pieces if piece.actual is not None]:
         columns["actual"] = pl.Series(np.concatenate(known).ravel(), nan_to_null=True)
@@ -127,6 +148,23 @@ def table(model: Model, pieces: list[Piece], level: float | None) -> pl.DataFram
         if known:
             frame = frame.with_columns(outside=~pl.col("actual").is_between("lower", "upper"))
     return frame
+
+
+def _repeated(parts: list[np.ndarray], times: int) -> np.ndarray:
+    return np.concatenate(parts).repeat(times) if times > 1 else np.concatenate(parts)
+
+
+def _require(data: Dataset, names: Sequence[str]) -> None:
+    """Refuse data that lacks one of these columns."""
+    for series in {series.columns: series for series in reversed(data.series)}.values():
+        dataclasses.replace(series, values=series.values[:0]).take(list(names))
+
+
+def _inputs(model: Model, chain: Chain, futures: dict[str, np.ndarray]) -> np.ndarray:
+    """[row, input]. The coming values of known columns must not run on from one series into the next."""
+    if not model.inputs.known:
+        return model.inputs.rows(chain.whole)
+    return np.vstack([model.inputs.rows(series, futures.get(series.name)) for series in chain.series])
 
 
 def _joined(parts: Iterable[pl.Series]) -> pl.Series:
@@ -143,13 +181,13 @@ def _actual(model: Model, series: Series) -> np.ndarray:
     return np.hstack([series.take([name]) if series.has(name) else absent for name in model.targets])
 
 
-def _futures(model: Model, data: Dataset, future: Dataset | None) -> list[np.ndarray | None]:
+def _futures(model: Model, data: Dataset, future: Dataset | None) -> dict[str, np.ndarray]:
     """The coming values of the known columns for each series: by its id in a long table, and otherwise in order."""
     known, horizon = model.inputs.known, model.inputs.horizon
     if future is None:
         if known and horizon:
             log.warning(f"No --future was given, so the last values of {listing(known)} are held.")
-        return [None] * len(data.series)
+        return {}
     if not known:
         raise InputError("--future gives the coming values of --known columns, and this model has none.")
     by_name = {series.name: series for series in future.series}
@@ -159,12 +197,12 @@ def _futures(model: Model, data: Dataset, future: Dataset | None) -> list[np.nda
         matched = list(future.series) * (len(data.series) // len(future.series))
     else:
         raise InputError(f"--future lacks rows for {listing([s.name for s in data.series if s.name not in by_name])}.")
-    comings = []
+    comings = {}
     for series, coming in zip(data.series, matched, strict=True):
         values = coming.take(known)
         if series.times is not None and coming.times is not None and len(series.times):
             values = values[coming.times > series.times[-1]]
         if len(values) < horizon:
             raise InputError(f"--future has {len(values)} rows after the end of {series.name}; {horizon} are needed.")
-        comings.append(values[:horizon])
-    return [*comings]
+        comings[series.name] = values[:horizon]
+    return comings

@@ -6,7 +6,7 @@ import numpy as np
 
 from evocast.data.names import listing
 from evocast.export.diagram import shortened
-from evocast.model.metrics import Evaluation, error_sums
+from evocast.model.metrics import Evaluation, error_terms
 from evocast.model.model import Model
 from evocast.report.charts import ACCENT, BASELINE, PALETTE, axis, dots, evenly, figure, label, line, numbers
 from evocast.report.page import Bar, Bars, Chart, Panel
@@ -19,7 +19,7 @@ Scores = dict[str, Any]
 
 
 def scores_of(sample: Sample) -> Scores:
-    model, sums = sample.model, error_sums(sample.misses, sample.baseline_misses, None)
+    model, sums = sample.model, error_terms(sample.misses, sample.baseline_misses, None).sum(axis=1)
     return Evaluation(model.targets, model.steps, None, sums, {}).as_json()
 
 

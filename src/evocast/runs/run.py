@@ -94,7 +94,7 @@ class Run:
         """Compile the kernels, unless the run is stopped first."""
         with self.stops.impatient():
             if not timer.stopped:
-                Stepper(baseline_model(task)).advance(task.stretches[0].rows[:1])
+                next(Stepper(baseline_model(task)).through(task.stretches[0].rows[:1]))
                 search.strategy.warm_up()
         return not timer.stopped
 

@@ -11,7 +11,7 @@ import numpy as np
 from evocast.data.inputs import filled
 from evocast.data.preparation import Preparation
 from evocast.data.split import Examples, Role, Span, Stretch
-from evocast.kernels.columns import LAST, SWINGS, Preparer
+from evocast.kernels.columns import LAST, SWINGS, Preparer, first_of
 from evocast.model.metrics import losses
 from evocast.model.networks import Network, runner
 
@@ -74,8 +74,7 @@ class Problem:
         width = len(preparation.centre) // preparation.copies
         for stretch in self.stretches if stretches is None else stretches:
             features, anchors = preparer.buffers(len(stretch.rows))
-            preparer.reset()
-            preparer.run(stretch.rows, features, anchors)
+            preparer.run(stretch.rows, first_of(len(features)), features, anchors)
             if not preparation.relative:
                 anchors[:, LAST], anchors[:, SWINGS] = preparation.centre, 1.0
             for copy in range(preparation.copies):
@@ -90,9 +89,10 @@ class Problem:
         """
         running, totals = runner(network, 1), np.zeros(3)
 
-        def outputs(stretch: Examples, start: int, stop: int) -> np.ndarray:
+        def outputs(stretch: Examples, start: int, stop: int, afresh: bool = False) -> np.ndarray:
             made = np.empty((stop - start, 1, self.outputs), np.float32)
-            running.run(np.ascontiguousarray(stretch.features[start:stop])[:, None], made)
+            begins = first_of(len(made)) & afresh
+            running.run(np.ascontiguousarray(stretch.features[start:stop])[:, None], begins, made)
             return made[:, 0]
 
         for _ in range(laps):
@@ -101,9 +101,8 @@ class Problem:
                 done = 0
                 for span, origins in self._validation_pieces(stretch, piece or max(1, VALUES_AT_ONCE // self.outputs)):
                     if piece:
-                        running.reset()
                         done = max(origins[0] - WARM_UP, 0)
-                    made, done = outputs(stretch, done, origins[-1] + 1), origins[-1] + 1
+                    made, done = outputs(stretch, done, origins[-1] + 1, bool(piece)), origins[-1] + 1
                     wanted = stretch.wanted(span, self.steps, origins)
                     miss = np.where(np.isnan(wanted), 0.0, made[-len(origins) :] - wanted)
                     in_units = losses(

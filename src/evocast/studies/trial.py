@@ -14,7 +14,7 @@ import numpy as np
 from evocast.data.series import Dataset
 from evocast.errors import InputError
 from evocast.model import tables
-from evocast.model.metrics import SUMS, error_sums
+from evocast.model.metrics import SUMS, error_terms
 from evocast.model.model import Model
 from evocast.networks.genome import Genome
 from evocast.runs.run import Run
@@ -79,7 +79,7 @@ def held_out_errors(model: Model, data: Dataset, test: tuple[Rows, ...]) -> dict
             misses = (made - actual for made in (forecasts.values, tables.baseline(model, forecasts)))
             own, baseline = (each[inside] for each in misses)
             with np.errstate(over="ignore"):
-                total += error_sums(own, baseline, None).sum(axis=(1, 2))
+                total += error_terms(own, baseline, None).sum(axis=(1, 2, 3))
     if not total[0]:
         raise InputError("The held-out rows have no value of the target to score. Change `folds` or `files`.")
     means = zip(SUMS[1:-1], (total[1:-1] / total[0]).tolist(), strict=True)

@@ -14,15 +14,26 @@ STEPS = 128
 
 @kernel
 def _run(
-    shape: Shape, plan: Plan, weights: np.ndarray, works: np.ndarray, features: np.ndarray, outputs: np.ndarray
+    shape: Shape,
+    plan: Plan,
+    weights: np.ndarray,
+    works: np.ndarray,
+    features: np.ndarray,
+    begins: np.ndarray,
+    outputs: np.ndarray,
 ) -> None:
     mode = float_mode(FLUSH_DENORMALS)
     _, block, _ = sizes(shape)
     rows, copies, width = outputs.shape
-    for first in range(0, rows, block):
-        count = min(block, rows - first)
+    first = 0
+    while first < rows:
+        count = 1
+        while count < min(block, rows - first) and not begins[first + count]:
+            count += 1
         for copy in range(copies):
             work = works[copy]
+            if begins[first]:
+                carry(shape, plan, work, count, count < 0)
             for used in range(len(plan.inputs)):
                 feature, place = np.uintp(plan.inputs[used, 0]), plan.inputs[used, 1]
                 for t in range(count):
@@ -33,6 +44,7 @@ def _run(
                 for t in range(count):
                     outputs[np.uintp(first + t), copy, output] = work[np.uintp(place + t)]
             carry(shape, plan, work, count, count > 0)
+        first += count
     float_mode(mode)
 
 
@@ -43,14 +55,6 @@ class GraphRunner:
         self._shape = Shape(1, STEPS, learns=False)
         layout = Layout(genome, self._shape)
         self._plan, self._weights, self._works = layout.plan, layout.weights(), layout.work(copies)
-        self._past = np.concatenate(
-            [np.arange(place - floats, place) for place, floats in [(0, 0), *self._plan.carries]]
-        )
 
-    def reset(self) -> None:
-        """Begin a new series."""
-        self._works[:, self._past] = 0
-
-    def run(self, features: np.ndarray, outputs: np.ndarray) -> None:
-        """Go on through float32 `features` [row, copy, input], filling float32 `outputs` [row, copy, output]."""
-        _run(self._shape, self._plan, self._weights, self._works, features, outputs)
+    def run(self, features: np.ndarray, begins: np.ndarray, outputs: np.ndarray) -> None:
+        _run(self._shape, self._plan, self._weights, self._works, features, begins, outputs)

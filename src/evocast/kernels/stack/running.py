@@ -1,5 +1,7 @@
 """A stack's forecasts, a window for each row."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from evocast import limits
@@ -63,20 +65,18 @@ class StackRunner:
         self._past = np.zeros((copies, stack.look_back - 1, stack.inputs), np.float32)
         self._kept_room: tuple[Rows, np.ndarray] | None = None
 
-    def reset(self) -> None:
-        """Begin a new series."""
-        self._past[:] = 0
-
-    def run(self, features: np.ndarray, outputs: np.ndarray) -> None:
-        """Go on through float32 `features` [row, copy, input], filling float32 `outputs` [row, copy, output]."""
+    def run(self, features: np.ndarray, begins: np.ndarray, outputs: np.ndarray) -> None:
         copies, kept, inputs = self._past.shape
-        for first in range(0, len(features), self._rows_per_call):
-            some = features[first : first + self._rows_per_call]
+        cuts = {*range(0, len(features), self._rows_per_call), *begins.nonzero()[0].tolist(), len(features)}
+        for first, stop in pairwise(sorted(cuts)):
+            some = features[first:stop]
+            if begins[first]:
+                self._past[:] = 0
             rows, origins = self._room(len(some))
             joined = rows[0].reshape(copies, -1, inputs)
             joined[:, :kept], joined[:, kept:] = self._past, some.swapaxes(0, 1)
             made = forecast(self._layout, self._weights, rows, origins)
-            outputs[first : first + len(some)] = made.reshape(len(some), copies, -1)
+            outputs[first:stop] = made.reshape(len(some), copies, -1)
             self._past[:] = joined[:, len(some) :]
 
     def _room(self, count: int) -> tuple[Rows, np.ndarray]:
