@@ -1,4 +1,4 @@
-"""One time step of any cell, forward and backward, as a switch over the cell table.
+"""Time steps of any cell, forward and backward, as a switch over the cell table.
 
 Each node owns consecutive rows of the work array. A row holds, for every lane, a few time steps of the past and then
 the steps of the current block.
@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from numba import types
+from numba.core import cgutils
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 
 from evocast.arithmetic import Formula, Value
@@ -18,6 +19,8 @@ from evocast.kernels.lanes import NATIVE, address, emit_accumulate, emit_load, e
 from evocast.networks.cells import CELLS, Cell, fingerprint
 
 OUTPUT, GRADIENT, SUM, STATE, STATE_GRADIENT = range(5)
+PIECE = 2 * NATIVE
+"""Lanes that a cell computes at a time. With more, its values no longer fit in the registers."""
 PAST = 16
 """Steps of the past that a row has room for: the longest delay, rounded up to keep blocks aligned."""
 
@@ -74,71 +77,82 @@ def sizes(_: Any, shape: Any) -> Any:
 
 
 class _Node:
-    """Emits the reads and writes of one node at one time step."""
+    """Emits the reads and writes of one node, for as many lanes at a time as the registers have room for."""
 
-    def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
-        self.builder, self.shape = builder, signature.args[0]
-        self.here = address(context, builder, signature.args[2], values[2], values[3])
-        self.weights = address(context, builder, signature.args[4], values[4], values[5])
+    def __init__(self, context: Any, builder: Any, signature: Any, values: Any, width: int) -> None:
+        self.builder, self.shape, self.width = builder, signature.args[0], width
+        self.kind, self.floats = values[1], values[4]
+        self.here = self.start = address(context, builder, signature.args[2], values[2], values[3])
+        self.weights = address(context, builder, signature.args[5], values[5], values[6])
         self.constant = lambda number: context.get_constant(types.intp, number)
 
     def at(self, row: int, back: int = 0) -> Any:
         return self.builder.gep(self.here, [self.constant(row * self.shape.stride - back * self.shape.width)])
 
     def load(self, row: int, back: int = 0) -> Any:
-        return emit_load(self.builder, self.at(row, back), self.shape.width)
-
-    def arguments(self, cell: Cell) -> list[Any]:
-        state = self.load(STATE if len(cell.formula.results) > 1 else OUTPUT, back=1)
-        scalars = [
-            self.builder.load(self.builder.gep(self.weights, [self.constant(i)])) for i in range(cell.parameters)
-        ]
-        return [self.load(SUM), state, *(emit_splat(self.builder, x, self.shape.width) for x in scalars)]
+        return emit_load(self.builder, self.at(row, back), self.width)
 
     def run(self, formula: Formula, arguments: list[Any]) -> tuple[Any, ...]:
         return formula.run(operations(self.builder, arguments[0].type), *arguments)
 
-    def switch(self, kind: Any, emit: Callable[[Cell], None]) -> None:
-        end = self.builder.append_basic_block()
-        switch = self.builder.switch(kind, end)
-        for index, cell in enumerate(CELLS.values()):
-            block = self.builder.append_basic_block()
-            switch.add_case(index, block)
-            self.builder.position_at_end(block)
-            emit(cell)
-            self.builder.branch(end)
-        self.builder.position_at_end(end)
+    def switch(self, cells: dict[int, Cell], emit: Callable[[Cell, list[Any]], None], backwards: bool = False) -> None:
+        """For each cell, a loop over the floats. `emit` is given the arguments of the cell's formula."""
+        builder, end = self.builder, self.builder.append_basic_block()
+        switch = builder.switch(self.kind, end)
+        for index, cell in cells.items():
+            switch.add_case(index, block := builder.append_basic_block())
+            builder.position_at_end(block)
+            scalars = [builder.load(builder.gep(self.weights, [self.constant(i)])) for i in range(cell.parameters)]
+            parameters, width = [emit_splat(builder, x, self.width) for x in scalars], self.constant(self.width)
+            with cgutils.for_range_slice(builder, self.constant(0), self.floats, width) as (at, _):
+                at = builder.sub(builder.sub(self.floats, width), at) if backwards else at
+                self.here = builder.gep(self.start, [at])
+                state = self.load(STATE if len(cell.formula.results) > 1 else OUTPUT, back=1)
+                emit(cell, [self.load(SUM), state, *parameters])
+            builder.branch(end)
+        builder.position_at_end(end)
+
+
+def _forward(at_once: bool) -> Any:
+    @intrinsic
+    def steps(_: Any, shape: Any, kind: Any, work: Any, here: Any, floats: Any, weights: Any, first: Any) -> Any:
+        """From a node's sums and previous state, write its outputs, its states and what the backward steps need."""
+        # In a single lane, a cell without memory fills its registers with consecutive time steps instead.
+        across_time = at_once and shape.width == 1
+        cells = {index: cell for index, cell in enumerate(CELLS.values()) if not (across_time and cell.has_memory)}
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            node = _Node(context, builder, signature, values, NATIVE if across_time else min(shape.width, PIECE))
+
+            def emit_cell(cell: Cell, arguments: list[Any]) -> None:
+                rows = _rows(cell.formula, shape.learns)
+                results = node.run(Formula(cell.formula.arguments, tuple(rows)), arguments)
+                for row, result in zip(rows.values(), results, strict=True):
+                    emit_store(builder, node.at(row), result)
+
+            node.switch(cells, emit_cell)
+
+        return types.void(shape, types.intp, work, types.intp, types.intp, weights, types.intp), emit
+
+    return steps
+
+
+step_forward, block_forward = _forward(at_once=False), _forward(at_once=True)
 
 
 @intrinsic
-def step_forward(_: Any, shape: Any, kind: Any, work: Any, here: Any, weights: Any, first: Any) -> Any:
-    """From a node's sum and previous state, write its output, its state and what the backward step needs."""
+def steps_backward(
+    _: Any, shape: Any, kind: Any, work: Any, here: Any, floats: Any, weights: Any, first: Any, sums: Any
+) -> Any:
+    """Replace the gradients at a node's outputs with those at its sums; pass on those at its state and parameters."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        node = _Node(context, builder, signature, values)
+        node = _Node(context, builder, signature, values, PIECE)
+        partial_sums = address(context, builder, sums, values[7], builder.mul(values[6], node.constant(NATIVE)))
 
-        def emit_cell(cell: Cell) -> None:
-            rows = _rows(cell.formula, shape.learns)
-            results = node.run(Formula(cell.formula.arguments, tuple(rows)), node.arguments(cell))
-            for row, result in zip(rows.values(), results, strict=True):
-                emit_store(builder, node.at(row), result)
-
-        node.switch(values[1], emit_cell)
-
-    return types.void(shape, types.intp, work, types.intp, weights, types.intp), emit
-
-
-@intrinsic
-def step_backward(_: Any, shape: Any, kind: Any, work: Any, here: Any, weights: Any, first: Any, sums: Any) -> Any:
-    """Replace the gradient at a node's output with that at its sum; pass on those at its state and parameters."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        node = _Node(context, builder, signature, values)
-        partial_sums = address(context, builder, sums, values[6], builder.mul(values[5], node.constant(NATIVE)))
-
-        def emit_cell(cell: Cell) -> None:
+        def emit_cell(cell: Cell, arguments: list[Any]) -> None:
             rows, seeds = _rows(cell.formula, True), (GRADIENT, STATE_GRADIENT)[: len(cell.formula.results)]
-            arguments = [*node.arguments(cell), *map(node.load, (*rows.values(), *seeds))]
+            arguments += map(node.load, (*rows.values(), *seeds))
             at_sum, at_state, *at_parameters = node.run(cell.formula.backward(tuple(rows)), arguments)
             emit_store(builder, node.at(GRADIENT), at_sum)
             if len(seeds) > 1:
@@ -148,6 +162,6 @@ def step_backward(_: Any, shape: Any, kind: Any, work: Any, here: Any, weights: 
             for i, gradient in enumerate(at_parameters):
                 emit_accumulate(builder, builder.gep(partial_sums, [node.constant(i * NATIVE)]), gradient)
 
-        node.switch(values[1], emit_cell)
+        node.switch(dict(enumerate(CELLS.values())), emit_cell, backwards=True)
 
-    return types.void(shape, types.intp, work, types.intp, weights, types.intp, sums), emit
+    return types.void(shape, types.intp, work, types.intp, types.intp, weights, types.intp, sums), emit

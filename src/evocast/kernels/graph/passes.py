@@ -1,13 +1,13 @@
 """The forward and backward passes over one block of time steps.
 
-Edges from inputs and from earlier stages are applied to many steps at once, several registers wide. Only cells, and
-edges within a stage, go step by step.
+Edges from inputs and from earlier stages are applied to many steps at once, several registers wide. Only nodes that read
+their own stage take turns step by step.
 """
 
 import numpy as np
 
 from evocast.kernels.compiling import part
-from evocast.kernels.graph.cell_steps import GRADIENT, SUM, Shape, sizes, step_backward, step_forward
+from evocast.kernels.graph.cell_steps import GRADIENT, SUM, Shape, block_forward, sizes, step_forward, steps_backward
 from evocast.kernels.graph.plan import (
     COLUMNS,
     END,
@@ -17,6 +17,7 @@ from evocast.kernels.graph.plan import (
     KIND,
     PARAMETERS,
     PLACE,
+    STEPPED,
     Plan,
 )
 from evocast.kernels.lanes import NATIVE, accumulate, item, load, splat, store
@@ -37,15 +38,22 @@ def forward(shape: Shape, plan: Plan, weights: np.ndarray, work: np.ndarray, flo
                 for e in range(item(nodes, node + FROM_INPUTS), item(nodes, node + FROM_STAGE)):
                     chunk += splat(item(weights, e), CHUNK) * load(work, item(reads, e) + at, CHUNK)
                 store(work, item(nodes, node + PLACE) + SUM * stride + at, chunk)
-        for at in range(0, floats, lanes):
+        stepped = 0
+        for node in range(first, last, COLUMNS):
+            if item(nodes, node + STEPPED):
+                stepped = floats
+            else:
+                kind, place = item(nodes, node + KIND), item(nodes, node + PLACE)
+                block_forward(shape, kind, work, place, floats, weights, item(nodes, node + PARAMETERS))
+        for at in range(0, stepped, lanes):
             for node in range(first, last, COLUMNS):
-                here = item(nodes, node + PLACE) + at
-                if item(nodes, node + FROM_STAGE) < item(nodes, node + END):
+                if item(nodes, node + STEPPED):
+                    kind, here = item(nodes, node + KIND), item(nodes, node + PLACE) + at
                     x = load(work, here + SUM * stride, shape)
                     for e in range(item(nodes, node + FROM_STAGE), item(nodes, node + END)):
                         x += splat(item(weights, e), shape) * load(work, item(reads, e) + at, shape)
                     store(work, here + SUM * stride, x)
-                step_forward(shape, item(nodes, node + KIND), work, here, weights, item(nodes, node + PARAMETERS))
+                    step_forward(shape, kind, work, here, lanes, weights, item(nodes, node + PARAMETERS))
 
 
 @part
@@ -55,16 +63,22 @@ def backward(shape: Shape, plan: Plan, weights: np.ndarray, work: np.ndarray, su
     nodes, stages, reads, _, _ = plan
     for stage in range(len(stages) - 2, -1, -1):
         first, last = stages[stage] * COLUMNS, stages[stage + 1] * COLUMNS
-        for at in range(floats - lanes, -1, -lanes):
+        stepped = 0
+        for node in range(first, last, COLUMNS):
+            stepped = max(stepped, item(nodes, node + STEPPED) * floats)
+        for at in range(stepped - lanes, -1, -lanes):
             for node in range(last - COLUMNS, first - 1, -COLUMNS):
-                here = item(nodes, node + PLACE) + at
-                step_backward(
-                    shape, item(nodes, node + KIND), work, here, weights, item(nodes, node + PARAMETERS), sums
-                )
-                dx = load(work, here + GRADIENT * stride, shape)
-                for e in range(item(nodes, node + FROM_STAGE), item(nodes, node + END)):
-                    source = item(reads, e) + GRADIENT * stride + at
-                    store(work, source, load(work, source, shape) + splat(item(weights, e), shape) * dx)
+                if item(nodes, node + STEPPED):
+                    kind, here = item(nodes, node + KIND), item(nodes, node + PLACE) + at
+                    steps_backward(shape, kind, work, here, lanes, weights, item(nodes, node + PARAMETERS), sums)
+                    dx = load(work, here + GRADIENT * stride, shape)
+                    for e in range(item(nodes, node + FROM_STAGE), item(nodes, node + END)):
+                        source = item(reads, e) + GRADIENT * stride + at
+                        store(work, source, load(work, source, shape) + splat(item(weights, e), shape) * dx)
+        for node in range(first, last, COLUMNS):
+            if not item(nodes, node + STEPPED):
+                kind, place = item(nodes, node + KIND), item(nodes, node + PLACE)
+                steps_backward(shape, kind, work, place, floats, weights, item(nodes, node + PARAMETERS), sums)
         for at in range(0, floats, CHUNK):
             for node in range(first, last, COLUMNS):
                 chunk = load(work, item(nodes, node + PLACE) + GRADIENT * stride + at, CHUNK)

@@ -11,7 +11,8 @@ from evocast.networks.cells import CELLS, MAX_PARAMETERS
 from evocast.networks.genome import Genome, joined, term_mask
 
 # Columns of Plan.nodes. A node's edges come in three runs: from inputs, from earlier stages, and from its own stage.
-KIND, PLACE, PARAMETERS, FROM_INPUTS, FROM_EARLIER, FROM_STAGE, END, COLUMNS = range(8)
+# A node that is not STEPPED does a whole block before the other nodes of its stage begin.
+KIND, PLACE, PARAMETERS, FROM_INPUTS, FROM_EARLIER, FROM_STAGE, END, STEPPED, COLUMNS = range(9)
 
 
 class Plan(NamedTuple):
@@ -58,6 +59,8 @@ class Layout:
         nodes[:, KIND], nodes[:, PLACE] = kinds, place[computed]
         nodes[:, PARAMETERS] = len(live) + np.cumsum(parameters) - parameters
         nodes[:, FROM_INPUTS:END], nodes[:, END] = bounds[:-1].reshape(-1, 3), bounds[3::3]
+        # A single lane would wait for each step of a memory cell, unless several cells take turns.
+        nodes[:, STEPPED] = (nodes[:, FROM_STAGE] < nodes[:, END]) | ((has_memory > 0) & (shape.lanes == 1))
 
         past = np.zeros(self._size // shape.stride, np.int64)
         past[(place[computed] // shape.stride + np.where(results > 1, STATE, OUTPUT))[has_memory > 0]] = 1
@@ -67,7 +70,7 @@ class Layout:
         self.plan = Plan(
             nodes,
             np.searchsorted(stage, np.arange(stage[-1] + 2)),
-            (place[source] - delay * shape.lanes)[order],
+            (place[source] - delay * shape.lanes)[order].astype(np.int32),
             np.column_stack([used, place[used]]),
             np.column_stack([carried * shape.stride + PAST * shape.lanes, past[carried] * shape.lanes]),
         )
