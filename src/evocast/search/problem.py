@@ -54,8 +54,8 @@ class Problem:
 
     def rows(self, role: Role) -> int:
         """Rows with this role, counted once for each copy of the network."""
-        spans = [span for stretch in self.stretches for span in stretch.spans if span.role == role]
-        return self.preparation.copies * sum(span.stop - span.start for span in spans)
+        spans = (span for stretch in self.stretches for span in stretch.spans if span.role == role)
+        return self.preparation.copies * self.once(role, lambda: sum(span.stop - span.start for span in spans))
 
     def once(self, name: Hashable, make: Callable[[], T]) -> T:
         """Something derived from the data, made by the first worker in this process that needs it."""

@@ -1,7 +1,7 @@
 """The forward and backward passes over one block of time steps.
 
-Edges from inputs and from earlier stages are applied to many steps at once, several registers wide. Only nodes that read
-their own stage take turns step by step.
+Edges from inputs and from earlier stages are applied to many steps at once, several registers wide. Only nodes that
+read their own stage take turns step by step.
 """
 
 import numpy as np

@@ -14,7 +14,7 @@ from evocast.search.contract import Candidate, Idle, Job, Timer
 from evocast.search.graph import strategy
 from evocast.search.graph.islands import Member
 from evocast.search.graph.jobs import Child, Train
-from evocast.search.graph.strategy import FINISH_COST, GraphSearch
+from evocast.search.graph.strategy import GraphSearch
 from evocast.search.graph.training import Trained
 from evocast.search.problem import Problem, Score
 from evocast.settings import Settings
@@ -93,7 +93,7 @@ class UnitSearch(GraphSearch):
     def ask(self, spent: float) -> Job | Idle:
         state = self.state
         # The winners are finished only after the jobs ahead of them, which takes longer with many pending.
-        reserve = min(0.3, spent * FINISH_COST * state.pending * state.recent_cost / max(state.cost, 1.0))
+        reserve = min(0.3, spent * self.finish_cost() * state.pending * state.recent_cost / max(state.cost, 1.0))
         if isinstance(job := super().ask(1.0 if spent >= 1 - reserve else spent), Idle):
             return job
         state.pending += 1

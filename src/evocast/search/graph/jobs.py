@@ -11,7 +11,7 @@ from evocast.networks.genome import Genome, joined
 from evocast.networks.surgery import without_weakest
 from evocast.search.contract import Timer, random_stream
 from evocast.search.graph.islands import Member
-from evocast.search.graph.training import Recipe, Trained, Training
+from evocast.search.graph.training import REFIT_ROUNDS, Recipe, Trained, Training
 from evocast.search.problem import Problem
 
 SAMPLES = 8
@@ -85,6 +85,7 @@ class Finish(msgspec.Struct, frozen=True, eq=False, tag="finish"):
     prune: bool
     refit: bool
     stable: bool = False
+    refit_rounds: int = REFIT_ROUNDS
 
     def run(self, problem: Problem, timer: Timer) -> Genome:
         rng, member = random_stream(self.seed, self.id, 1), self._steadiest(problem, timer)
@@ -97,7 +98,8 @@ class Finish(msgspec.Struct, frozen=True, eq=False, tag="finish"):
                 break
             genome = training.result().genome
         if self.refit:
-            genome = Training(problem, genome, member.recipe, rng, timer, member.fitness).refitted() or genome
+            training = Training(problem, genome, member.recipe, rng, timer, member.fitness)
+            genome = training.refitted(self.refit_rounds) or genome
         return genome
 
     def _steadiest(self, problem: Problem, timer: Timer) -> Member:

@@ -15,15 +15,16 @@ from evocast.search.graph.first import first_genome
 from evocast.search.graph.genes import Genes
 from evocast.search.graph.islands import Member, admit, champion, extinguish
 from evocast.search.graph.jobs import Child, Finish, Train
-from evocast.search.graph.training import Trained, compile_kernels, recipe_for
+from evocast.search.graph.training import MOST_REFIT_ROUNDS, REFIT_ROUNDS, ROUNDS, Trained, compile_kernels, recipe_for
 from evocast.search.problem import Problem
 from evocast.settings import Settings
 
 SCREENED = 3
 SMALL_GAIN = 0.002
 """A relative change in fitness that is too small to count."""
-FINISH_COST = 2.5
-"""What finishing a winner costs, as a multiple of training a candidate."""
+PRUNING_COST = 2.0
+"""What checking and pruning a winner costs, as a multiple of training a candidate."""
+CANDIDATES_PER_REFIT_ROUND = 25
 
 
 class State(msgspec.Struct):
@@ -106,7 +107,7 @@ class GraphSearch:
             return Idle.WAIT  # its fitness, which is quick to get, sets how strongly the others are regularised
         if state.finishing is None:
             late = state.told and spent >= 1 - min(
-                0.3, spent * FINISH_COST * self.members * state.recent_cost / state.cost
+                0.3, spent * self.finish_cost() * self.members * state.recent_cost / state.cost
             )
             if not (late or state.asked == self.settings.candidates or self._stalled()):
                 state.asked += 1
@@ -158,6 +159,15 @@ class GraphSearch:
             if not front or member.fitness < front[-1].fitness:
                 front.append(member)
         return front
+
+    def finish_cost(self) -> float:
+        """What finishing a winner costs, as a multiple of training a candidate."""
+        return PRUNING_COST + self._refit_rounds() / ROUNDS
+
+    def _refit_rounds(self) -> int:
+        """More after a longer search, unless each round is a whole epoch that the user chose."""
+        most = REFIT_ROUNDS if self.recipe.whole_epochs or not self.settings.refit else MOST_REFIT_ROUNDS
+        return min(max(self.state.told // CANDIDATES_PER_REFIT_ROUND, REFIT_ROUNDS), most)
 
     def _breed(self, number: int) -> Train:
         state, settings, rng = self.state, self.settings, random_stream(self.seed, number)
@@ -226,5 +236,5 @@ class GraphSearch:
             everyone = sorted((member for island in self.state.islands for member in island), key=lambda m: m.fitness)
             enough = [m for m in self.best_by_size() if m.fitness <= everyone[0].fitness * (1 + SMALL_GAIN)]
             groups = [(*enough[: self.settings.prune], *everyone)]
-        options = self.settings.prune, self.settings.refit, self.settings.stable
+        options = self.settings.prune, self.settings.refit, self.settings.stable, self._refit_rounds()
         return [Finish(self.state.asked + i, self.seed, group, *options) for i, group in enumerate(groups)]

@@ -18,12 +18,13 @@ from evocast.settings import Settings
 ROUND_STEPS = 150
 """The least optimiser steps between looks at the validation rows, unless whole epochs are asked for."""
 ROUNDS = 4
-REFIT_ROUNDS = 2
+REFIT_ROUNDS, MOST_REFIT_ROUNDS = 2, 12
 PATIENCE = 60
 """Rounds without a new best after which a long training ends."""
 SCORING_CALLS = 40
 """Calls of the kernel that scoring may still make once the time is up."""
 LEAST_NORM = 0.05
+MANY_INPUTS, ROWS_PER_INPUT = 50, 150
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -69,6 +70,23 @@ def compile_kernels(loss: str) -> None:
     Trainer(blank(1, 1), loss).sweep(pack([rows], [spans], np.ones(1, np.int64), Role.TRAINING), np.arange(1))
 
 
+def _fitness_of_nothing(problem: Problem) -> float:
+    """The zero network's, or 1 if that is less. It is far below 1 where the scaling comes from wilder data."""
+
+    def make() -> float:
+        packs, nothing = packs_of(problem, Role.VALIDATION), blank(problem.inputs, problem.outputs)
+        loss, _, values = Trainer(nothing, problem.loss).sweep(packs, np.arange(len(packs.scale))).tolist()
+        return min(loss / values, 1.0) if loss > 0 else 1.0
+
+    return problem.once("fitness of nothing", make)
+
+
+def _share_of_decay(problem: Problem) -> float:
+    """A network of few inputs needs large weights to bend sharply, and may have them where rows are plenty."""
+    scarcity = math.sqrt(ROWS_PER_INPUT * problem.inputs / problem.rows(Role.TRAINING))
+    return min(max(problem.inputs / MANY_INPUTS, scarcity), 1.0)
+
+
 class Training:
     """Rounds of training, each followed by a score on the validation rows. The best round's weights are kept."""
 
@@ -76,12 +94,13 @@ class Training:
         self, problem: Problem, genome: Genome, recipe: Recipe, rng: np.random.Generator, timer: Timer, fitness: float
     ) -> None:
         """`fitness` is what the genome is expected to have. The lower it is, the less the genome is regularised."""
-        unexplained = min(fitness, 1.0)
+        unexplained = min(fitness / _fitness_of_nothing(problem), 1.0)
         self.recipe, self.rng, self.timer = recipe, rng, timer
         self.training, self.validation = packs_of(problem, Role.TRAINING), packs_of(problem, Role.VALIDATION)
         noise = recipe.noise * unexplained
         self.trainer = Trainer(genome, problem.loss, noise, noise * problem.preparation.sensor_levels)
-        self.pace = Pace(recipe.rate, recipe.decay * unexplained, (1 - 1 / ROUND_STEPS) * recipe.averaging, LEAST_NORM)
+        decay = recipe.decay * unexplained * _share_of_decay(problem)
+        self.pace = Pace(recipe.rate, decay, (1 - 1 / ROUND_STEPS) * recipe.averaging, LEAST_NORM)
         self.best: Score | None = None
         self.weights, self.values, self.stopped = self.trainer.adam.average.copy(), 0.0, False
         self._outputs, self._queue = problem.outputs, np.zeros(0, np.int64)
@@ -135,14 +154,24 @@ class Training:
         self.best, self.weights = score, self.trainer.adam.average.copy()
         return True
 
-    def refitted(self) -> Genome | None:
-        """The genome after more training, with the validation packs dealt evenly among the training packs."""
+    def refitted(self, rounds: int) -> Genome | None:
+        """The genome after more training, with the validation packs dealt evenly among the training packs.
+
+        A winner owes some of its fitness to luck on the validation rows. Larger steps shake that out, and a longer
+        average of the weights smooths them again.
+        """
+        length = rounds / REFIT_ROUNDS
+        memory = self.pace.memory and 1 - (1 - self.pace.memory) / length
+        self.pace = self.pace._replace(rate=self.pace.rate * min(length**0.5, 2.0 if memory else 1.0), memory=memory)
         ratio, turn = len(self.validation.scale) / len(self.training.scale), 0
-        for _ in range(REFIT_ROUNDS):
+        for _ in range(rounds):
             for chosen in self.next_packs()[:, None]:
                 extra = np.arange(int(turn * ratio), int((turn := turn + 1) * ratio)) % len(self.validation.scale)
                 if not (self.learn(self.validation, extra) and self.learn(self.training, chosen)):
-                    return None
+                    return self._averaged() if self.stopped and self.trainer.adam.steps[0] > ROUND_STEPS else None
+        return self._averaged()
+
+    def _averaged(self) -> Genome:
         return self.trainer.layout.genome_with(self.trainer.adam.average)
 
     @property
