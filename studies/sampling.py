@@ -92,10 +92,10 @@ def table_2(bench: Bench, count: int, epochs: list[int], workers: int) -> tuple[
 
 
 def cost(work: Callable[[], object]) -> dict[str, float]:
-    """Time, and then in a second run, since tracing slows it, the most memory that it held at once."""
-    began = time.perf_counter()
+    """CPU time, and then in a second run, since tracing slows it, the most memory that it held at once."""
+    began = time.process_time()
     work()
-    seconds = time.perf_counter() - began
+    seconds = time.process_time() - began
     tracemalloc.start()
     work()
     peak = tracemalloc.get_traced_memory()[1]

@@ -1,0 +1,122 @@
+"""What evocast costs outside its training kernel, and how time and memory grow with the data.
+
+usage: python benchmarks/overheads.py DATA [start-up] [backtest] [candidate] [scaling]
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+from unittest import mock
+
+import polars as pl
+from sensors import sensors
+
+import evocast
+from evocast.data.reading import read
+from evocast.kernels.graph import training as kernel
+from evocast.runs.task import build_task
+from evocast.search.contract import Timer, random_stream
+from evocast.search.graph.first import first_genome
+from evocast.search.graph.training import Training, recipe_for
+from evocast.settings import resolve
+
+FLAME = "Main_Flm_Int"
+
+
+def typical(work: Callable[[], object], repeats: int = 5) -> float:
+    seconds = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        work()
+        seconds.append(time.perf_counter() - began)
+    return median(seconds)
+
+
+def process(*arguments: object) -> float:
+    return typical(lambda: subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True))
+
+
+def start_up(data: Path) -> None:
+    with tempfile.TemporaryDirectory() as run:
+        evocast.Forecaster("Pitch", time=4, out=run).fit(data / "flights/flight_[0-7].csv")
+        print(f"import evocast: {process('-c', 'import evocast'):.2f} s")
+        print(f"evocast --help: {process('-m', 'evocast', '--help'):.2f} s")
+        print(f"predict on one flight: {process('-m', 'evocast', 'predict', run, data / 'flights/flight_8.csv'):.2f} s")
+        fit = ["-m", "evocast", "fit", data / "coal", "--target", FLAME, "--out", run, "--overwrite"]
+        whole = typical(lambda: subprocess.run([sys.executable, *fit], check=True, capture_output=True), 1)
+        told = pl.read_csv(Path(run, "history.csv"))["seconds"]
+        print(f"a default fit on coal: {whole - told[-1] + told[0]:.2f} s before its first candidate and after its last")
+
+
+def backtest(data: Path) -> None:
+    coal = pl.concat(map(pl.read_csv, sorted(data.glob("coal/*.csv"))))
+    forecaster = evocast.Forecaster(FLAME, max_weights=100, candidates=300, seed=1).fit(data / "coal")
+    short = coal.with_columns(unique_id=pl.row_index() * 2_000 // len(coal))
+    for name, frame in {"one series": pl.concat([coal] * 10), "2,000 series": short}.items():
+        for kind, given in {"polars": frame, "pandas": frame.to_pandas()}.items():
+            rate = len(frame) / typical(lambda given=given: forecaster.backtest(given)) / 1e6
+            print(f"backtest, {forecaster.summary_.weights} weights, {len(frame):,} rows in {name}, {kind}: {rate:.1f}M/s")
+
+
+def candidate(data: Path) -> None:
+    """The CPU time of all threads, less that in the training kernel, between two lengths of the same search."""
+    coal, sweep, inside = read(data / "coal"), kernel._sweep, [0.0]
+
+    def measured(*arguments: object) -> None:
+        began = time.thread_time()
+        sweep(*arguments)
+        inside[0] += time.thread_time() - began
+
+    def outside(count: int, preset: str | None) -> float:
+        began, inside[0] = time.process_time(), 0.0
+        with mock.patch.object(kernel, "_sweep", measured), tempfile.TemporaryDirectory() as out:
+            evocast.Forecaster(FLAME, candidates=count, seed=1, workers=1, preset=preset, out=out).fit(coal)
+        return time.process_time() - began - inside[0]
+
+    for preset in (None, "paper"):
+        _, short, long = (outside(count, preset) for count in (2, 20, 320))
+        print(f"a candidate outside the kernel, {preset or 'default'}: {(long - short) / 300 * 1e3:.2f} ms")
+
+
+def epoch(frame: pl.DataFrame) -> tuple[float, int]:
+    """The seconds of an epoch of every input joined to the output, and the most memory held from reading to then."""
+    tracemalloc.start()
+    settings = resolve({"target": "c0", "epochs": 1})
+    problem, rng = build_task(frame, settings).problem, random_stream(0)
+    training = Training(problem, first_genome(problem, 10**6, rng), recipe_for(settings), rng, Timer(0.0, None), 1.0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return typical(lambda: training.run(1), 9), peak
+
+
+def scaling(data: Path) -> None:
+    epoch(sensors(200, 2))
+    pairs = {
+        "rows, from 20,000": ((20_000, 8), (200_000, 8)),
+        "rows, from 200,000": ((200_000, 8), (2_000_000, 8)),
+        "series, from 200": ((20_000, 8, 200), (200_000, 8, 2_000)),
+        "inputs, from 50": ((20_000, 50), (20_000, 500)),
+    }
+    for name, shapes in pairs.items():
+        (seconds, memory), (more_seconds, more_memory) = (epoch(sensors(*shape)) for shape in shapes)
+        print(f"ten times the {name}: {more_seconds / seconds:.1f} times the epoch, {more_memory / memory:.1f} the memory")
+
+
+def main() -> None:
+    parts = {"start-up": start_up, "backtest": backtest, "candidate": candidate, "scaling": scaling}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    given = parser.parse_args()
+    for name in given.parts:
+        parts[name](given.data)
+
+
+if __name__ == "__main__":
+    main()
