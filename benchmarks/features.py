@@ -90,7 +90,14 @@ class Bench:
         features: list[Ways] = [
             (
                 lambda: evocast.rank(self.frame, target, ["10:20"], **ranked),
-                ["rank", self.path, "--target", target, "--architecture=10:20", *(f"--{k}={v}" for k, v in ranked.items())],
+                [
+                    "rank",
+                    self.path,
+                    "--target",
+                    target,
+                    "--architecture=10:20",
+                    *(f"--{k}={v}" for k, v in ranked.items()),
+                ],
             ),
             (lambda: evocast.compare(toml, folder / "study"), ["compare", toml, "--out", folder / "study2"]),
             (lambda: evocast.resume(folder / "stopped"), ["resume", folder / "stopped2"]),
@@ -107,7 +114,9 @@ def main() -> None:
     given, others = parser.parse_args(), []
     for strategy in given.strategy:
         evocast.Forecaster("c0", strategy=strategy, candidates=2, epochs=1).fit(sensors(200, 2))
-    print("| Shape | Strategy | Candidates | Weights | `fit` | Its report | `predict` | `backtest` | `evaluate`", end=" ")
+    print(
+        "| Shape | Strategy | Candidates | Weights | `fit` | Its report | `predict` | `backtest` | `evaluate`", end=" "
+    )
     print("| C | ONNX | `step`, µs |")
     for shape in given.shapes:
         with tempfile.TemporaryDirectory() as folder:

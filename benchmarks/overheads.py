@@ -51,7 +51,9 @@ def start_up(data: Path) -> None:
         fit = ["-m", "evocast", "fit", data / "coal", "--target", FLAME, "--out", run, "--overwrite"]
         whole = typical(lambda: subprocess.run([sys.executable, *fit], check=True, capture_output=True), 1)
         told = pl.read_csv(Path(run, "history.csv"))["seconds"]
-        print(f"a default fit on coal: {whole - told[-1] + told[0]:.2f} s before its first candidate and after its last")
+        print(
+            f"a default fit on coal: {whole - told[-1] + told[0]:.2f} s before its first candidate and after its last"
+        )
 
 
 def backtest(data: Path) -> None:
@@ -61,7 +63,9 @@ def backtest(data: Path) -> None:
     for name, frame in {"one series": pl.concat([coal] * 10), "2,000 series": short}.items():
         for kind, given in {"polars": frame, "pandas": frame.to_pandas()}.items():
             rate = len(frame) / typical(lambda given=given: forecaster.backtest(given)) / 1e6
-            print(f"backtest, {forecaster.summary_.weights} weights, {len(frame):,} rows in {name}, {kind}: {rate:.1f}M/s")
+            print(
+                f"backtest, {forecaster.summary_.weights} weights, {len(frame):,} rows in {name}, {kind}: {rate:.1f}M/s"
+            )
 
 
 def candidate(data: Path) -> None:
@@ -105,7 +109,9 @@ def scaling(data: Path) -> None:
     }
     for name, shapes in pairs.items():
         (seconds, memory), (more_seconds, more_memory) = (epoch(sensors(*shape)) for shape in shapes)
-        print(f"ten times the {name}: {more_seconds / seconds:.1f} times the epoch, {more_memory / memory:.1f} the memory")
+        print(
+            f"ten times the {name}: {more_seconds / seconds:.1f} times the epoch, {more_memory / memory:.1f} the memory"
+        )
 
 
 def main() -> None:

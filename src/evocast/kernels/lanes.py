@@ -4,6 +4,8 @@ Lanes add, subtract, multiply and divide with the usual operators. Indices count
 any shape, and are not checked. A width is a literal number, or an argument whose type has a `width`.
 """
 
+import ctypes
+import math
 import operator
 import platform
 from typing import Any
@@ -25,9 +27,9 @@ NATIVE = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 
 def aligned(*shape: int) -> np.ndarray:
     """Zeros of float32 that start on a cache line."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     raw = np.zeros(size + 16, np.float32)
-    skip = -(raw.__array_interface__["data"][0] // 4) % 16
+    skip = -(ctypes.addressof(ctypes.c_char.from_buffer(raw)) // 4) % 16
     return raw[skip : skip + size].reshape(shape)
 
 

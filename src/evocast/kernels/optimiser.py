@@ -34,9 +34,9 @@ class Pace(NamedTuple):
 
 
 def start(weights: np.ndarray) -> Adam:
-    adam = Adam(*(aligned(len(weights)) for _ in range(5)), np.zeros(1))  # type: ignore[call-arg]
-    adam.weights[:] = adam.average[:] = weights
-    return adam
+    rows = aligned(5, -(-len(weights) // 16) * 16)[:, : len(weights)]
+    rows[0] = rows[2] = weights
+    return Adam(rows[0], rows[1], rows[2], rows[3], rows[4], np.zeros(1))
 
 
 @part

@@ -6,9 +6,10 @@ the steps of the current block.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
+import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
@@ -42,6 +43,7 @@ class Shape:
     lanes: int
     steps: int
     learns: bool
+    table: tuple[Cell, ...]
 
     @cached_property
     def _numba_type_(self) -> _ShapeType:
@@ -52,10 +54,25 @@ class Shape:
         """Floats from row to row: an odd number of cache lines, so that rows do not compete for the same cache sets."""
         return (PAST + self.steps) * self.lanes + (16 if self.lanes > 1 else 0)
 
-    def rows(self, cell: Cell) -> int:
-        return (
-            max(SUM, *_rows(cell.formula, self.learns).values()) + 1 + (self.learns and len(cell.formula.results) > 1)
-        )
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """[cell, (rows, parameters, the row that its next step reads or -1)]."""
+        facts = []
+        for cell in self.table:
+            has_state = len(cell.formula.results) > 1
+            rows = max(SUM, *_rows(cell.formula, self.learns).values()) + 1 + (self.learns and has_state)
+            facts.append((rows, cell.parameters, (STATE if has_state else OUTPUT) if cell.has_memory else -1))
+        return np.array(facts)
+
+
+def shape_for(lanes: int, steps: int, learns: bool) -> Shape:
+    """The same object each time, unless the cell table has changed, so that what it has worked out is kept."""
+    return _shape(lanes, steps, learns, *map(id, CELLS.values()))
+
+
+@cache
+def _shape(lanes: int, steps: int, learns: bool, *cells: int) -> Shape:
+    return Shape(lanes, steps, learns, tuple(CELLS.values()))
 
 
 def _rows(formula: Formula, learns: bool) -> dict[Value, int]:

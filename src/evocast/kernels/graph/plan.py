@@ -4,15 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evocast.kernels.compiling import kernel
+from evocast.kernels.compiling import kernel, part
 from evocast.kernels.graph.cell_steps import OUTPUT, PAST, STATE, Shape
 from evocast.kernels.lanes import aligned
-from evocast.networks.cells import CELLS, MAX_PARAMETERS
+from evocast.networks.cells import MAX_PARAMETERS
 from evocast.networks.genome import Genome, joined, term_mask
 
 # Columns of Plan.nodes. A node's edges come in three runs: from inputs, from earlier stages, and from its own stage.
 # A node that is not STEPPED does a whole block before the other nodes of its stage begin.
 KIND, PLACE, PARAMETERS, FROM_INPUTS, FROM_EARLIER, FROM_STAGE, END, STEPPED, COLUMNS = range(9)
+# What is noted of each of the genome's nodes on the way. All begin as -1.
+_PLACE, _RANK, _STAGE, _LATEST_BEFORE, _LATEST_AFTER, _DELAY, _NOTES = range(7)
+_SLOTS = np.arange(MAX_PARAMETERS) < np.arange(MAX_PARAMETERS + 1)[:, None]
 
 
 class Plan(NamedTuple):
@@ -35,47 +38,26 @@ class Layout:
 
     def __init__(self, genome: Genome, shape: Shape) -> None:
         self.genome, computed = genome, genome.computed
-        used, live = np.flatnonzero(genome.used_inputs()), np.flatnonzero(genome.reach[1])
-        kinds = genome.nodes["cell"][computed]
-        facts = [(shape.rows(c), c.parameters, c.has_memory, len(c.formula.results)) for c in CELLS.values()]
-        rows, parameters, has_memory, results = np.array(facts)[kinds].T
-
-        place, rank = np.zeros(len(genome.nodes), np.int64), np.full(len(genome.nodes), -1)
-        place[used], place[computed] = np.arange(len(used)), len(used) + np.cumsum(rows) - rows
-        place = place * shape.stride + PAST * shape.lanes
-        rank[computed] = np.arange(len(computed))
-        self._size = (len(used) + int(rows.sum())) * shape.stride
-
-        edges = genome.edges.take(live)
-        source, target, delay = edges["source"], edges["target"], edges["delay"].astype(np.int64)
-        stage, scratch = np.empty(len(computed), np.int64), np.full((2, len(computed)), -1)
-        _assign_stages(rank[source], rank[target], genome.outputs, stage, scratch)
-        run = np.where(source < genome.inputs, 0, np.where(stage[rank[source]] < stage[rank[target]], 1, 2))
-        runs = rank[target] * 3 + run
-        order = np.argsort(runs, kind="stable")
-        bounds = np.searchsorted(runs[order], np.arange(3 * len(computed) + 1))
-
-        nodes = np.empty((len(computed), COLUMNS), np.int64)
-        nodes[:, KIND], nodes[:, PLACE] = kinds, place[computed]
-        nodes[:, PARAMETERS] = len(live) + np.cumsum(parameters) - parameters
-        nodes[:, FROM_INPUTS:END], nodes[:, END] = bounds[:-1].reshape(-1, 3), bounds[3::3]
-        # A single lane would wait for each step of a memory cell, unless several cells take turns.
-        nodes[:, STEPPED] = (nodes[:, FROM_STAGE] < nodes[:, END]) | ((has_memory > 0) & (shape.lanes == 1))
-
-        past = np.zeros(self._size // shape.stride, np.int64)
-        past[(place[computed] // shape.stride + np.where(results > 1, STATE, OUTPUT))[has_memory > 0]] = 1
-        np.maximum.at(past, place[source] // shape.stride, delay)
-        carried = np.flatnonzero(past)
-
-        self.plan = Plan(
-            nodes,
-            np.searchsorted(stage, np.arange(stage[-1] + 2)),
-            (place[source] - delay * shape.lanes)[order].astype(np.int32),
-            np.column_stack([used, place[used]]),
-            np.column_stack([carried * shape.stride + PAST * shape.lanes, past[carried] * shape.lanes]),
+        used, live = genome.used_inputs().nonzero()[0], genome.reach[1].nonzero()[0]
+        nodes, inputs = np.zeros((len(computed), COLUMNS), np.int64), np.empty((len(used), 2), np.int64)
+        nodes[:, KIND], inputs[:, 0] = genome.nodes["cell"][computed], used
+        stages, carries = np.empty(len(computed) + 1, np.int64), np.empty((len(used) + 2 * len(computed), 2), np.int64)
+        plan, self._edges = Plan(nodes, stages, np.empty(len(live), np.int32), inputs, carries), np.empty_like(live)
+        notes = np.full((len(genome.nodes), _NOTES), -1)
+        self._size, staged, carried = _lay_out(
+            shape.lanes,
+            shape.stride,
+            shape.cells,
+            genome.edges,
+            live,
+            computed,
+            genome.outputs,
+            notes,
+            plan,
+            self._edges,
         )
-        self._edges = live[order]
-        self._slots = np.arange(MAX_PARAMETERS) < parameters[:, None]
+        self.plan = Plan(nodes, stages[:staged], plan.reads, inputs, carries[:carried])
+        self._slots = _SLOTS[shape.cells[:, 1][nodes[:, KIND]]]
 
     def work(self, *copies: int) -> np.ndarray:
         return aligned(*copies, self._size)
@@ -100,18 +82,79 @@ class Layout:
         return self.genome.with_genes(nodes, edges)
 
 
-@kernel
+@part
 def _assign_stages(
-    source: np.ndarray, target: np.ndarray, outputs: int, stage: np.ndarray, scratch: np.ndarray
-) -> None:
+    edges: np.ndarray, live: np.ndarray, computed: np.ndarray, outputs: int, notes: np.ndarray, stages: np.ndarray
+) -> int:
     """Cut the nodes into stages: after any node that a later one reads, unless an edge leads back across the cut."""
-    latest_before, latest_after = scratch[0], scratch[1]
-    for e in range(len(source)):
-        latest = latest_before if source[e] < target[e] else latest_after
-        latest[target[e]] = max(latest[target[e]], source[e])
-    number, first, held = 0, 0, -1
-    for k in range(len(stage)):
-        if k > held and k > first and (latest_before[k] >= first or k == len(stage) - outputs):
-            number, first = number + 1, k
-        stage[k] = number
-        held = max(held, latest_after[k])
+    for e in live:
+        source, target = notes[edges[e].source, _RANK], edges[e].target
+        latest = _LATEST_BEFORE if source < notes[target, _RANK] else _LATEST_AFTER
+        notes[target, latest] = max(notes[target, latest], source)
+    number, held, stages[0] = 0, -1, 0
+    for k in range(len(computed)):
+        reads_own = notes[computed[k], _LATEST_BEFORE] >= stages[number]
+        if k > held and k > stages[number] and (reads_own or k == len(computed) - outputs):
+            number += 1
+            stages[number] = k
+        notes[computed[k], _STAGE], held = number, max(held, notes[computed[k], _LATEST_AFTER])
+    stages[number + 1] = len(computed)
+    return number + 2
+
+
+@part
+def _run_of(notes: np.ndarray, source: int, target: int) -> int:
+    """The column of Plan.nodes at which an edge's run begins."""
+    return FROM_INPUTS + (notes[source, _STAGE] >= 0) + (notes[source, _STAGE] >= notes[target, _STAGE])
+
+
+@kernel
+def _lay_out(
+    lanes: int,
+    stride: int,
+    cells: np.ndarray,
+    edges: np.ndarray,
+    live: np.ndarray,
+    computed: np.ndarray,
+    outputs: int,
+    notes: np.ndarray,
+    plan: Plan,
+    order: np.ndarray,
+) -> tuple[int, int, int]:
+    """Fill in the plan, and the edge that each weight belongs to. Returns the sizes of the work, stages and carries."""
+    nodes, stages, reads, inputs, carries = plan
+    place, weight = PAST * lanes, len(live)
+    for i in range(len(inputs)):
+        inputs[i, 1] = notes[inputs[i, 0], _PLACE] = place
+        place += stride
+    for k in range(len(nodes)):
+        nodes[k, PLACE] = notes[computed[k], _PLACE] = place
+        nodes[k, PARAMETERS], notes[computed[k], _RANK] = weight, k
+        place, weight = place + cells[nodes[k, KIND], 0] * stride, weight + cells[nodes[k, KIND], 1]
+    staged = _assign_stages(edges, live, computed, outputs, notes, stages)
+
+    # A counting sort of the edges into runs: each run's length, then its end, which falls to its start as it fills.
+    for e in live:
+        nodes[notes[edges[e].target, _RANK], _run_of(notes, edges[e].source, edges[e].target)] += 1
+    end = carried = 0
+    for k in range(len(nodes)):
+        remembered = cells[nodes[k, KIND], 2]
+        # A single lane would wait for each step of a memory cell, unless several cells take turns.
+        nodes[k, STEPPED] = nodes[k, FROM_STAGE] > 0 or (lanes == 1 and remembered >= 0)
+        for run in range(FROM_INPUTS, END + 1):
+            nodes[k, run] = end = end + nodes[k, run]
+        if remembered == OUTPUT:
+            notes[computed[k], _DELAY] = 1
+        elif remembered == STATE:
+            carries[carried, 0], carries[carried, 1], carried = nodes[k, PLACE] + STATE * stride, lanes, carried + 1
+    for i in range(len(live) - 1, -1, -1):
+        source, target, delay = edges[live[i]].source, edges[live[i]].target, edges[live[i]].delay
+        k, run = notes[target, _RANK], _run_of(notes, source, target)
+        nodes[k, run] -= 1
+        order[nodes[k, run]], reads[nodes[k, run]] = live[i], notes[source, _PLACE] - delay * lanes
+        notes[source, _DELAY] = max(notes[source, _DELAY], delay)
+    for node in range(len(notes)):
+        if notes[node, _DELAY] > 0:
+            carries[carried, 0], carries[carried, 1] = notes[node, _PLACE], notes[node, _DELAY] * lanes
+            carried += 1
+    return place - PAST * lanes, staged, carried

@@ -3,7 +3,7 @@
 import numpy as np
 
 from evocast.kernels.compiling import kernel
-from evocast.kernels.graph.cell_steps import Shape, sizes
+from evocast.kernels.graph.cell_steps import Shape, shape_for, sizes
 from evocast.kernels.graph.passes import carry, forward
 from evocast.kernels.graph.plan import PLACE, Layout, Plan
 from evocast.kernels.lanes import FLUSH_DENORMALS, float_mode
@@ -52,7 +52,7 @@ class GraphRunner:
     """Copies of one genome, each with its own state."""
 
     def __init__(self, genome: Genome, copies: int) -> None:
-        self._shape = Shape(1, STEPS, learns=False)
+        self._shape = shape_for(1, STEPS, learns=False)
         layout = Layout(genome, self._shape)
         self._plan, self._weights, self._works = layout.plan, layout.weights(), layout.work(copies)
 

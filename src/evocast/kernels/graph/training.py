@@ -8,7 +8,7 @@ from evocast.arithmetic import Value as V
 from evocast.arithmetic import clip, trace, where_less, where_present
 from evocast.kernels.compiling import kernel, part
 from evocast.kernels.formulas import lowered
-from evocast.kernels.graph.cell_steps import GRADIENT, Shape, sizes
+from evocast.kernels.graph.cell_steps import GRADIENT, Shape, shape_for, sizes
 from evocast.kernels.graph.packs import LANES, STEPS, Packs
 from evocast.kernels.graph.passes import CHUNK, backward, carry, forward
 from evocast.kernels.graph.plan import PLACE, Layout, Plan
@@ -22,6 +22,7 @@ WORK_PER_CALL = 2e8
 
 DRAWS = 8192
 _DRAWS = np.random.default_rng(0).standard_normal(DRAWS + LANES, np.float32)
+_STILL = Pace(0.0)
 OUTLIER = 30.0
 """An error counts as so many times its scale at most: one spike must not steer a search."""
 
@@ -138,8 +139,8 @@ class Trainer:
     """One genome in training."""
 
     def __init__(self, genome: Genome, loss: str, gain: float = 0.0, offsets: np.ndarray | float = 0.0) -> None:
-        self._noise = Noise(_DRAWS, gain, np.full(genome.inputs, offsets, np.float32))
-        self._shape = Shape(LANES, STEPS, learns=True)
+        self._noise = Noise(_DRAWS, gain, np.zeros(genome.inputs, np.float32) + np.float32(offsets))
+        self._shape = shape_for(LANES, STEPS, learns=True)
         self.layout = Layout(genome, self._shape)
         self.adam = start(self.layout.weights())
         self._buffers = self.layout.work(), aligned(len(self.adam.weights), NATIVE), self.layout.trainable()
@@ -147,17 +148,21 @@ class Trainer:
 
     def batches(self, packs: Packs, chosen: np.ndarray) -> list[np.ndarray]:
         """The chosen packs in groups that are each a bounded amount of work."""
-        rows = int(packs.first_block[1]) * STEPS * LANES
+        rows = packs.first_block.item(1) * STEPS * LANES
         size = max(1, int(WORK_PER_CALL / (rows * (len(self.adam.weights) + 20))))
-        return [chosen[first : first + size] for first in range(0, len(chosen), size)]
+        return (
+            [chosen]
+            if 0 < len(chosen) <= size
+            else [chosen[first : first + size] for first in range(0, len(chosen), size)]
+        )
 
-    def sweep(self, packs: Packs, chosen: np.ndarray, pace: Pace | None = None) -> np.ndarray:
+    def sweep(self, packs: Packs, chosen: np.ndarray, pace: Pace | None = None) -> tuple[float, float, float]:
         """Learn from the chosen packs, or only score them if there is no pace.
 
         Returns the summed loss in scaled units and in the data's, and the number of values. NaN means divergence.
         """
         totals, learn = np.zeros(3), pace is not None
-        arguments = self.adam, pace or Pace(0.0), self._noise, packs, chosen, self._absolute, learn, totals
+        arguments = self.adam, pace or _STILL, self._noise, packs, chosen, self._absolute, learn, totals
         _sweep(self._shape, self.layout.plan, *self._buffers, *arguments)
-        totals[1] *= packs.unit if self._absolute else packs.unit**2
-        return totals
+        loss, in_units, values = totals.tolist()
+        return loss, in_units * (packs.unit if self._absolute else packs.unit * packs.unit), values

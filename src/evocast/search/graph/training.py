@@ -75,7 +75,7 @@ def _fitness_of_nothing(problem: Problem) -> float:
 
     def make() -> float:
         packs, nothing = packs_of(problem, Role.VALIDATION), blank(problem.inputs, problem.outputs)
-        loss, _, values = Trainer(nothing, problem.loss).sweep(packs, np.arange(len(packs.scale))).tolist()
+        loss, _, values = Trainer(nothing, problem.loss).sweep(packs, np.arange(len(packs.scale)))
         return min(loss / values, 1.0) if loss > 0 else 1.0
 
     return problem.once("fitness of nothing", make)
@@ -97,12 +97,13 @@ class Training:
         unexplained = min(fitness / _fitness_of_nothing(problem), 1.0)
         self.recipe, self.rng, self.timer = recipe, rng, timer
         self.training, self.validation = packs_of(problem, Role.TRAINING), packs_of(problem, Role.VALIDATION)
-        noise = recipe.noise * unexplained
-        self.trainer = Trainer(genome, problem.loss, noise, noise * problem.preparation.sensor_levels)
+        noise, levels = recipe.noise * unexplained, problem.once("levels", lambda: problem.preparation.sensor_levels)
+        self.trainer = Trainer(genome, problem.loss, noise, noise * levels)
         decay = recipe.decay * unexplained * _share_of_decay(problem)
         self.pace = Pace(recipe.rate, decay, (1 - 1 / ROUND_STEPS) * recipe.averaging, LEAST_NORM)
         self.best: Score | None = None
         self.weights, self.values, self.stopped = self.trainer.adam.average.copy(), 0.0, False
+        self._validated = np.arange(len(self.validation.scale))
         self._outputs, self._queue = problem.outputs, np.zeros(0, np.int64)
 
     def run(self, rounds: int) -> None:
@@ -116,11 +117,11 @@ class Training:
 
     def next_packs(self) -> np.ndarray:
         """The packs of one round, from an endless sequence of shuffled epochs."""
-        count, steps = len(self.training.scale), max(ROUND_STEPS, self.validation.first_block[-1])
-        wanted = count if self.recipe.whole_epochs else math.ceil(steps * count / self.training.first_block[-1])
+        count, steps = len(self.training.scale), max(ROUND_STEPS, self.validation.first_block.item(-1))
+        wanted = count if self.recipe.whole_epochs else math.ceil(steps * count / self.training.first_block.item(-1))
         if len(self._queue) < wanted:
-            epochs = np.tile(np.arange(count), (math.ceil(wanted / count), 1))
-            self._queue = np.append(self._queue, self.rng.permuted(epochs, axis=1))
+            epochs = self.rng.random((math.ceil(wanted * min(max(self.recipe.rounds, 1), 10) / count), count)).argsort()
+            self._queue = np.concatenate([self._queue, epochs.ravel()])
         chosen, self._queue = self._queue[:wanted], self._queue[wanted:]
         return chosen
 
@@ -137,13 +138,13 @@ class Training:
         return True
 
     def score(self) -> Score | None:
-        totals = np.zeros(3)
-        for number, batch in enumerate(self.trainer.batches(self.validation, np.arange(len(self.validation.scale)))):
+        loss = in_units = values = 0.0
+        for number, batch in enumerate(self.trainer.batches(self.validation, self._validated)):
             if number > SCORING_CALLS and self.timer.over():
                 self.stopped = True
                 return None
-            totals += self.trainer.sweep(self.validation, batch)
-        loss, in_units, values = totals.tolist()
+            more = self.trainer.sweep(self.validation, batch)
+            loss, in_units, values = loss + more[0], in_units + more[1], values + more[2]
         self.values += values
         return Score(loss / values, in_units / values) if values and math.isfinite(loss + in_units) else None
 
