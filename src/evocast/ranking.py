@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 import secrets
+import time
 from collections.abc import Iterable
+from concurrent.futures import Future, wait
 from typing import TYPE_CHECKING, Any
 
 from evocast.errors import InputError
@@ -21,6 +24,9 @@ OPTIONS = (
 )
 """The options of `fit` that bear on a ranking."""
 SAMPLES_PER_JOB = 10
+NOTE_SECONDS = 5.0
+
+log = logging.getLogger("evocast")
 
 
 def rank(data: Any, target: Any = None, architecture: str | Iterable[str] = (), **options: Any) -> list[dict[str, Any]]:
@@ -57,6 +63,7 @@ def rank(data: Any, target: Any = None, architecture: str | Iterable[str] = (), 
         try:
             jobs = [[Draws(first, seed, each, method, count) for first, count in shares] for each in chosen]
             futures = [[workers.submit(job, problem, timer) for job in own] for own in jobs]
+            _await([future for own in futures for future in own])
             figures = [moments([error for future in own for error in future.result()]) for own in futures]
         finally:
             timer.stop()
@@ -66,6 +73,12 @@ def rank(data: Any, target: Any = None, architecture: str | Iterable[str] = (), 
     ]
 
 
+def _await(futures: list[Future[Any]]) -> None:
+    began = time.monotonic()
+    while waiting := wait(futures, timeout=NOTE_SECONDS).not_done:
+        log.info(f"Sampling: {1 - len(waiting) / len(futures):.0%} done in {time.monotonic() - began:.0f} s")
+
+
 def _on_every_row(data: Any, settings: Settings) -> Problem:
     from evocast.data.scaling import fit_preparation
     from evocast.data.split import Role, Span
@@ -73,6 +86,8 @@ def _on_every_row(data: Any, settings: Settings) -> Problem:
     from evocast.search.problem import Problem
 
     task = build_task(data, dataclasses.replace(settings, validation=(), test=(), holdout_share=0.0))
+    for note in task.notes:
+        log.info(note)
     whole = [dataclasses.replace(each, spans=(Span(0, len(each.rows), Role.TRAINING),)) for each in task.stretches]
     preparation = fit_preparation(whole, task.inputs, task.targets, task.problem.steps, settings)
     return Problem(preparation, whole, task.problem.steps, settings.loss)

@@ -4,8 +4,11 @@ import pytest
 from making import driven
 
 import evocast
+from evocast.networks.genome import blank
 from evocast.runs import model_file
 from evocast.runs.task import build_task
+from evocast.search.contract import Timer
+from evocast.search.graph.training import Training, recipe_for
 from evocast.settings import resolve
 
 
@@ -42,6 +45,17 @@ def test_a_search_goes_on_without_a_removed_input(old):
     forecaster = evocast.Forecaster("y", candidates=12, seed=0, **{"from": old}).fit(driven(seed=1).drop("noise"))
     line = forecaster.evaluate(driven(seed=2)).row(0, named=True)
     assert line["mse"] < 0.1 * line["persistence_mse"]
+
+
+def test_calmer_data_than_the_old_scaling_expects_is_regularised_as_a_fresh_start_is(old):
+    walk = driven(seed=1).with_columns(y=50 + 0.05 * pl.col("noise").shift(-1, fill_value=0).cum_sum().reverse())
+    settings, decays = resolve({"target": "y"}), []
+    for model in (model_file.load(old), None):
+        problem = build_task(walk, settings, model).problem
+        nothing = blank(problem.inputs, problem.outputs)
+        given = recipe_for(settings), np.random.default_rng(0), Timer(0.0, None), problem.score(nothing).fitness
+        decays.append(Training(problem, nothing, *given).pace.decay)
+    assert decays[0] == pytest.approx(decays[1], rel=0.05)
 
 
 def test_another_machine_is_scaled_afresh(old):

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import polars as pl
 import pytest
-from clusters import EVOCAST, finish, mpiexec, start
+from clusters import EVOCAST, Dask, finish, mpiexec, start
 from making import command, driven
 
 import evocast
@@ -205,6 +205,14 @@ def test_mpi_ranks_give_the_same_table(done, tmp_path):
     status, _, errors = finish(start(*mpiexec(2), *EVOCAST, "compare", study, "--out", tmp_path, "--cluster", "mpi"))
     assert status == 0, errors
     assert timeless(tmp_path).equals(timeless(out))
+
+
+def test_a_dask_worker_gives_the_same_table(done, tmp_path):
+    study, out, _ = done
+    with Dask(tmp_path) as dask:
+        dask.worker()
+        assert command("compare", study, "--out", tmp_path / "out", "--cluster", dask.address).exit_code == 0
+    assert timeless(tmp_path / "out").equals(timeless(out))
 
 
 def test_help_imports_nothing_heavy():

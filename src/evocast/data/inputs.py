@@ -1,6 +1,6 @@
 """Which columns a model reads, and the further inputs that it derives from schedules and from the clock."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
@@ -15,12 +15,8 @@ from evocast.settings import Settings
 DAY = 86_400.0
 # Each cycle's length in seconds. A phase of 0 is Monday 5 January 1970 at midnight, by the wall clock.
 CYCLES = {"time of day": DAY, "day of week": 7 * DAY, "time of year": 365.2425 * DAY}
-WAVES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "sin": np.sin,
-    "cos": np.cos,
-    "sin 2": lambda phase: np.sin(2 * phase),
-    "cos 2": lambda phase: np.cos(2 * phase),
-}
+WAVES = ("sin", "cos", "sin 2", "cos 2")
+ROWS_AT_ONCE = 4096
 DEAD_ROWS = 20
 
 
@@ -54,16 +50,25 @@ class Inputs(msgspec.Struct, frozen=True):
             known = series.take(self.known) if future is None else np.vstack([series.take(self.known), future])
             ahead = np.minimum(np.arange(len(series.values))[:, None] + np.arange(1, self.horizon + 1), len(known) - 1)
             parts += [filled(known)[:, column][ahead] for column in range(len(self.known))]
-        if self.cycles:
-            if series.local is None:
-                raise InputError(f"{series.source} has no clock, and this model uses the {' and '.join(self.cycles)}.")
-            parts.append(self.waves(series.local.view(np.int64) / 1e6))
-        return np.require(parts[0] if len(parts) == 1 else np.hstack(parts), requirements=["C", "W"])
+        if not self.cycles:
+            return np.require(parts[0] if len(parts) == 1 else np.hstack(parts), requirements=["C", "W"])
+        if series.local is None:
+            raise InputError(f"{series.source} has no clock, and this model uses the {' and '.join(self.cycles)}.")
+        rows = np.empty((len(series.values), self.count))
+        for some in (slice(first, first + ROWS_AT_ONCE) for first in range(0, len(rows), ROWS_AT_ONCE)):
+            waves = self.waves(series.local[some].view(np.int64) / 1e6)
+            np.concatenate([*(part[some] for part in parts), waves], axis=1, out=rows[some])
+        return rows
 
-    def waves(self, seconds: np.ndarray) -> np.ndarray:
+    def waves(self, seconds: np.ndarray | float) -> np.ndarray:
         """[row, wave] at these wall-clock times, in seconds since 1970."""
-        phases = [2 * np.pi * ((seconds - 4 * DAY) / CYCLES[cycle] % 1) for cycle in self.cycles]
-        return np.array([wave(phase) for phase in phases for wave in WAVES.values()]).T
+        waves = []
+        for cycle in self.cycles:
+            laps = (seconds - 4 * DAY) / CYCLES[cycle]
+            phase = 2 * np.pi * (laps - np.floor(laps))
+            sin, cos = np.sin(phase), np.cos(phase)
+            waves += [sin, cos, 2 * sin * cos, cos * cos - sin * sin]
+        return np.array(waves).T
 
 
 def filled(values: np.ndarray) -> np.ndarray:

@@ -42,7 +42,7 @@ def fit_preparation(
     numbers[-1] = SOFTNESS if settings.scaling == "robust" else 0.0
     centre, level = _range([actual for _, actual in blocks], actual, settings.scaling)
     if settings.scaling == "robust":
-        centre = _mean(actual)
+        centre = training_mean(stretches)
     scale = _scales(actual, steps, settings.loss) if relative else np.tile(level, (len(steps), 1))
     if pool:
         numbers[1, own] = np.sqrt(np.mean(numbers[1, own] ** 2) + np.var(numbers[0, own]) * (numbers[-1, 0] > 0))
@@ -51,6 +51,12 @@ def fit_preparation(
     numbers[1:-1] = np.divide(1.0, numbers[1:-1], out=np.zeros_like(numbers[1:-1]), where=numbers[1:-1] > 1e-300)
     scale = np.where(scale > 0, scale, np.where(level > 0, level, 1.0))
     return Preparation(numbers, _routes(inputs, own, share, settings.derived), own, relative, centre, scale)
+
+
+def training_mean(stretches: Sequence[Stretch]) -> np.ndarray:
+    """[target]."""
+    spans = [s.actual[span.start : span.stop] for s in stretches for span in s.spans if span.role == Role.TRAINING]
+    return _mean(np.vstack(spans))
 
 
 def _routes(inputs: Inputs, own: np.ndarray, share: bool, derived: bool) -> np.ndarray:
@@ -123,7 +129,10 @@ def _mean(values: np.ndarray) -> np.ndarray:
 
 
 def _pulled_in(values: np.ndarray) -> np.ndarray:
-    ordered, counts = np.sort(values.T), np.count_nonzero(~np.isnan(values), axis=0)
+    ordered = values.T.copy()
+    ordered[missing := np.isnan(ordered)] = np.inf  # NumPy's fastest sort takes no NaN
+    ordered.sort()
+    counts = len(values) - np.count_nonzero(missing, axis=1)
     cut, columns = np.ceil(TAIL * counts).astype(int) * 2 * (counts > 50), np.arange(len(counts))
     low, high = ordered[columns, cut], ordered[columns, np.maximum(counts - 1 - cut, 0)]
     # A column that is constant but for a few rows has nothing else to be measured by.

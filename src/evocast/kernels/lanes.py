@@ -29,7 +29,7 @@ def aligned(*shape: int) -> np.ndarray:
     """Zeros of float32 that start on a cache line."""
     size = math.prod(shape)
     raw = np.zeros(size + 16, np.float32)
-    skip = -(ctypes.addressof(ctypes.c_char.from_buffer(raw)) // 4) % 16
+    skip = -(ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) // 4) % 16
     return raw[skip : skip + size].reshape(shape)
 
 

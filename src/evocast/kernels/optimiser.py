@@ -8,6 +8,8 @@ from evocast.kernels.compiling import part
 from evocast.kernels.lanes import aligned
 
 MOMENTUM, SMOOTHING = 0.9, 0.99
+OUTLIER = 30.0
+"""An error counts as so many times its scale at most: one spike must not steer a search."""
 
 
 class Adam(NamedTuple):

@@ -82,7 +82,7 @@ class Stream:
         if self._known:
             self._take_future(future)
         if inputs.cycles:
-            waves = inputs.waves(np.array(_wall_seconds(row, self._model)))
+            waves = inputs.waves(_wall_seconds(row, self._model))
             self._row[0, -len(waves) :] = waves
 
     def _take_listed(self, row: Any, future: Any) -> None:

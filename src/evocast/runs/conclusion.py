@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from evocast.data.scaling import training_mean
 from evocast.data.split import Role
 from evocast.model.metrics import comparison
 from evocast.model.model import Model
@@ -57,8 +58,7 @@ def baseline_model(task: Task) -> Model:
     model = task.model(blank(task.problem.inputs, task.problem.outputs))
     if task.inputs.horizon:
         return msgspec.structs.replace(model, preparation=msgspec.structs.replace(model.preparation, relative=True))
-    spans = [s.actual[span.start : span.stop] for s in task.stretches for span in s.spans if span.role == Role.TRAINING]
-    preparation = msgspec.structs.replace(model.preparation, centre=np.nanmean(np.vstack(spans), axis=0))
+    preparation = msgspec.structs.replace(model.preparation, centre=training_mean(task.stretches))
     return msgspec.structs.replace(model, preparation=preparation)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from evocast.data.inputs import filled
 from evocast.data.preparation import Preparation
 from evocast.data.split import Examples, Role, Span, Stretch
+from evocast.errors import InputError
 from evocast.kernels.columns import LAST, SWINGS, Preparer, first_of
 from evocast.model.metrics import losses
 from evocast.model.networks import Network, runner
@@ -51,6 +52,12 @@ class Problem:
     @property
     def outputs(self) -> int:
         return self.preparation.network_outputs
+
+    def max_weights(self, given: int | None) -> int:
+        """The largest final model: what the user gave, or else the default for so many outputs."""
+        if given is not None and given < 2 * self.outputs:
+            raise InputError(f"--max-weights must be at least {2 * self.outputs:,}: two for each target and step.")
+        return given or 10_000 + 200 * self.outputs * (self.outputs > len(self.steps))
 
     def rows(self, role: Role) -> int:
         """Rows with this role, counted once for each copy of the network."""

@@ -73,13 +73,15 @@ class Trial:
 def held_out_errors(model: Model, data: Dataset, test: tuple[Rows, ...]) -> dict[str, float | None]:
     """The errors of the forecasts of these rows. The rows before them in their series warm the state."""
     total = np.zeros(len(SUMS))
-    for rows in test:
-        for _, origins, forecasts, actual in tables.pieces_of(model, taken(data, [rows._replace(start=0)])):
-            inside = origins >= rows.start - model.steps[0]
-            misses = (made - actual for made in (forecasts.values, tables.baseline(model, forecasts)))
-            own, baseline = (each[inside] for each in misses)
-            with np.errstate(over="ignore"):
-                total += error_terms(own, baseline, None).sum(axis=(1, 2, 3))
+    starts = {data.series[rows.series].name: rows.start - model.steps[0] for rows in test}
+    for chain, rows, forecasts, actual in tables.pieces_of(
+        model, taken(data, [each._replace(start=0) for each in test])
+    ):
+        firsts = chain.firsts[:-1] + [starts[series.name] for series in chain.series]
+        inside = rows >= firsts[chain.owners(rows)]
+        own, baseline = ((made - actual)[inside] for made in (forecasts.values, tables.baseline(model, forecasts)))
+        with np.errstate(over="ignore"):
+            total += error_terms(own, baseline, None).sum(axis=(1, 2, 3))
     if not total[0]:
         raise InputError("The held-out rows have no value of the target to score. Change `folds` or `files`.")
     means = zip(SUMS[1:-1], (total[1:-1] / total[0]).tolist(), strict=True)

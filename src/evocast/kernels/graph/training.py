@@ -13,7 +13,7 @@ from evocast.kernels.graph.packs import LANES, STEPS, Packs
 from evocast.kernels.graph.passes import CHUNK, backward, carry, forward
 from evocast.kernels.graph.plan import PLACE, Layout, Plan
 from evocast.kernels.lanes import FLUSH_DENORMALS, NATIVE, aligned, float_mode, load, splat, store, total
-from evocast.kernels.optimiser import Adam, Pace, descend, start
+from evocast.kernels.optimiser import OUTLIER, Adam, Pace, descend, start
 from evocast.networks.genome import Genome
 
 WORK_PER_CALL = 2e8
@@ -23,8 +23,6 @@ WORK_PER_CALL = 2e8
 DRAWS = 8192
 _DRAWS = np.random.default_rng(0).standard_normal(DRAWS + LANES, np.float32)
 _STILL = Pace(0.0)
-OUTLIER = 30.0
-"""An error counts as so many times its scale at most: one spike must not steer a search."""
 
 
 def _miss(output: V, actual: V, base: V, swing: V, scale: V, absolute: V) -> tuple[V, ...]:

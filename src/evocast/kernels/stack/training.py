@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from evocast.kernels.compiling import kernel
-from evocast.kernels.graph.training import OUTLIER
 from evocast.kernels.lanes import FLUSH_DENORMALS, aligned, float_mode, item
-from evocast.kernels.optimiser import Adam, Pace, descend, start
+from evocast.kernels.optimiser import OUTLIER, Adam, Pace, descend, start
 from evocast.kernels.stack.layout import Layout
 from evocast.kernels.stack.passes import Rows, backward, forward, head
 from evocast.networks.stack import Stack

@@ -47,12 +47,6 @@ class State(msgspec.Struct):
     """By the id of the job that finishes each; the finished genome replaces the one that stands in for it."""
 
 
-def max_weights_for(problem: Problem, settings: Settings) -> int:
-    if settings.max_weights is not None and settings.max_weights < 2 * problem.outputs:
-        raise InputError(f"--max-weights must be at least {2 * problem.outputs:,}: two for each target and step.")
-    return settings.max_weights or 10_000 + 200 * problem.outputs * (problem.outputs > len(problem.steps))
-
-
 def candidate_line(job: Train, child: Child, trained: Trained, status: str) -> Candidate:
     cells = " ".join(f"{name}:{count}" for name, count in child.genome.cell_counts().items())
     fitness, error = trained.score or (None, None)
@@ -84,7 +78,7 @@ class GraphSearch:
             raise InputError("--crossover-low cannot be above --crossover-high.")
         self.problem, self.settings, self.seed = problem, settings, settings.seed or 0
         self.cells, self.rates, self.recipe = cell_rates(settings), mutation_rates(settings), recipe_for(settings)
-        limit = max_weights_for(problem, settings)
+        limit = problem.max_weights(settings.max_weights)
         if start is not None and settings.max_weights is None:
             limit = max(limit, start.weights)
         if start is not None and start.weights > limit:

@@ -7,7 +7,6 @@ import numpy as np
 from evocast import limits
 from evocast.errors import InputError
 from evocast.networks.stack import Architecture
-from evocast.search.graph.strategy import max_weights_for
 from evocast.search.problem import Problem
 from evocast.settings import DEFAULT_SECONDS, Settings
 
@@ -80,7 +79,7 @@ def space_for(problem: Problem, settings: Settings) -> Space:
         (settings.min_layers, settings.max_layers),
         (settings.min_width or min(USUAL_WIDTH, settings.max_width), settings.max_width),
         *sizes,
-        max_weights_for(problem, settings) if settings.fit_space else settings.max_weights or np.inf,
+        problem.max_weights(settings.max_weights) if settings.fit_space else settings.max_weights or np.inf,
         COST_PER_SECOND * seconds if settings.fit_space else np.inf,
     )
     while settings.min_width is None and space.width[0] > 1 and space.smallest.weights(*sizes) > space.weights:

@@ -7,8 +7,7 @@ from functools import partial
 import msgspec
 import numpy as np
 
-from evocast.kernels.graph.training import OUTLIER
-from evocast.kernels.optimiser import Pace
+from evocast.kernels.optimiser import OUTLIER, Pace
 from evocast.kernels.stack.running import forecast, windows_per_call
 from evocast.kernels.stack.training import Trainer
 from evocast.model.metrics import losses
