@@ -24,6 +24,9 @@ FORMS = {
     "cr": CLEAN.replace("\n", "\r"),
     "no last newline": CLEAN.rstrip(),
     "tabs": CLEAN.replace(",", "\t"),
+    "aligned by spaces": "Flow_rate Temp_°C    Load\n"
+    + " "
+    + BODY.replace(",", "   ").replace("\n", " \n  ").rstrip(" "),
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "thousands points": "Flow rate;Temp °C;Load\n1,5;-20;1.234,5\n2,5;21;987\n3,25;22;1.000\n",
@@ -75,6 +78,15 @@ def test_a_form_reads_as_the_clean_file_at_fit_and_later(saved, form):
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_encodings(saved, encoding, pack):
     check(read(saved(pack(CLEAN.encode(encoding)))))
+
+
+def test_spaces_separate_only_what_is_no_single_value(saved):
+    assert read(saved("Power kW\n1 234\n2 500\n")).series[0].values.tolist() == [[1234], [2500]]
+    assert read(saved("1 0.5\n2 -7\n" * 5)).series[0].values.tolist() == [[1, 0.5], [2, -7]] * 5
+
+
+def test_a_door_is_a_switch(saved):
+    assert read(saved("Door,t\nopen,1\nClosed,2\n")).series[0].values.tolist() == [[1, 1], [0, 2]]
 
 
 def test_blocks_join_up(saved, monkeypatch):
@@ -170,7 +182,7 @@ def test_a_doubtful_mark_is_settled_by_option_layout_or_another_file(saved):
     [
         ("", "empty"),
         ("a,b\n7,5,2,5\n8,5,2,5\n", "line 2 has 4 fields"),
-        ("a b\n1 2\n3 4\n", "separated by commas"),
+        ("flow rate a\n1 2\n3 4\n", "separated by commas"),
         ("a,b\n", "no data rows"),
         ("a,b\n1,2\n3,4\n1,5,2\n5,6\n", "line 4 has 3 fields"),
         ("a,b\n1,2\nb,a\n3,4\n", "line 3 starts another table"),

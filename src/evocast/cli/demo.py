@@ -9,7 +9,8 @@ TRAINING_ROWS, TEST_ROWS, HORIZON = 20_000, 4_000, 5
 
 
 @click.command()
-@settings_options(["out", "overwrite", "time", "seed"])
+@settings_options(["out", "overwrite", "seed"])
+@click.option("--time", default="18s", metavar="TIME", help="Time limit. Default: 18s.")
 def demo(**options: Any) -> None:
     """The whole job on built-in simulated data.
 
@@ -32,7 +33,7 @@ def demo(**options: Any) -> None:
     click.echo(
         f"Simulated data: a water heater logged each minute. Forecasting {plant.TARGET} 1 to {HORIZON} minutes ahead."
     )
-    options |= {"out": folder.path, "time": options["time"] or "18s"}
+    options |= {"out": folder.path}
     forecaster = Forecaster(plant.TARGET, horizon=HORIZON, test=test, progress=True, **options)
     announce(lambda: forecaster.fit(training), str(folder.path))
     click.echo(f"Next, try: evocast predict {folder.path} {test} --level 90")

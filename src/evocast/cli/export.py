@@ -3,6 +3,8 @@ from typing import Any
 
 import click
 
+from evocast.cli.options import level
+
 
 @click.command()
 @click.argument("model", type=click.Path(path_type=Path))
@@ -13,7 +15,7 @@ import click
     help="Default: from the suffix of --out.",
 )
 @click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The file to write.")
-@click.option("--level", type=float, metavar="PERCENT", help="Add bounds that cover this share, such as 90.")
+@level
 @click.option(
     "--precision", type=click.Choice(["single", "double"]), help="The floats of rows and forecasts. Default: single."
 )

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from evocast.settings import FIELDS, GROUPS
+from evocast.settings import FIELDS, GROUPS, choices
 from evocast.settings.option import flag
 
 Decorator = Callable[[Any], Any]
@@ -27,9 +27,6 @@ def settings_options(names: Iterable[str] = FIELDS) -> Decorator:
 def _option(name: str) -> Decorator:
     field = FIELDS[name]
     declared, kinds = field.metadata["option"], (field.type, *typing.get_args(field.type))
-    choices = [
-        choice for kind in kinds if typing.get_origin(kind) is typing.Literal for choice in typing.get_args(kind)
-    ]
     repeated, default = typing.get_origin(field.type) is tuple, typing.cast(Any, field.default)
     shown = (
         ", ".join(map(str, default))
@@ -45,7 +42,7 @@ def _option(name: str) -> Decorator:
         flag(name),
         name,
         multiple=repeated,
-        type=click.Choice(choices) if choices else str,
+        type=click.Choice(choices(name)) if choices(name) else str,
         metavar=declared.metavar,
         callback=lambda context, parameter, value: None if value == () else value,
         help=text,
@@ -60,22 +57,24 @@ class GroupedHelp(click.Command):
         sections: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.get_params(ctx):
             if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
-                sections.setdefault(headings.get(parameter.name or "", "Other options"), []).append(record)
+                sections.setdefault(headings.get(parameter.name or "", "Options"), []).append(record)
         for heading, records in sections.items():
             with formatter.section(heading):
                 formatter.write_dl(records)
 
 
+def percent(text: str) -> float:
+    return float(text.strip().removesuffix("%"))
+
+
 def model_and_files(command: Any) -> Any:
     """MODEL FILE..., how to read the files, and --level."""
-    level = click.option(
-        "--level", type=float, metavar="PERCENT", help="Add intervals that cover this share, such as 90."
-    )
     files = click.argument("files", nargs=-1, required=True, metavar="FILE...")
     reading = settings_options(["date_order", "decimal"])
     return click.argument("model", type=click.Path(path_type=Path))(files(level(reading(command))))
 
 
+level = click.option("--level", type=percent, metavar="PERCENT", help="Add bounds that cover this share, such as 90.")
 since = click.option("--since", metavar="TIME", help="Only rows from this time on; earlier ones warm the state.")
 out = click.option(
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="The CSV file to write. Default: standard output."

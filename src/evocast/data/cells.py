@@ -17,7 +17,7 @@ _MISSING = re.compile(
     r"|(arc )?off-line|failed|\[-\d+\] .*"
 )
 _TRUTH = {"true": 1.0, "false": 0.0, "wahr": 1.0, "falsch": 0.0, "vrai": 1.0, "faux": 0.0}
-_SWITCHES = {"on": 1.0, "off": 0.0, "yes": 1.0, "no": 0.0}
+_SWITCHES = {"on": 1.0, "off": 0.0, "yes": 1.0, "no": 0.0, "open": 1.0, "closed": 0.0}
 _PLAIN = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _DOUBTFUL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _TYPED = re.compile(

@@ -20,6 +20,8 @@ from evocast.errors import InputError
 
 BLOCK = 4 * 2**20
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_NONE = "\x1f"
+"""The separator of a file with one column."""
 _SAMPLE_CELLS = 40_000
 _LONE_QUOTE = re.compile(rb'"(?<![^,;|\t\n ]")(?![^,;|\t\n])')  # As a number, this cell makes polars panic.
 
@@ -79,6 +81,9 @@ class Delimited:
     def __init__(self, lines: list[str], source: str, name: str, job: Job) -> None:
         self.source = source
         self.separator, rows, ends, header = _sniff(lines, source, job)
+        self._aligned = self.separator == _NONE and _in_aligned_columns(lines, source, job)
+        if self._aligned:
+            self.separator, rows, ends, header = _sniff([*map(_tabbed, lines)], source, job)
         sample = rows[header.start :]
         self.table = table = Table(job, source, name, header.names, sample)
         self.line = (ends[header.start - 1] if header.start else 0) + 1
@@ -94,6 +99,7 @@ class Delimited:
 
     def without_torn_end(self, text: str) -> str:
         """The last block, less a last line that stops short."""
+        text = _tabbed(text) if self._aligned else text
         end = len(text)
         while end and text[end - 1] in "\n\0\x1a ":
             end -= 1
@@ -113,6 +119,7 @@ class Delimited:
         """Add whole lines to the table, by the quickest way that reads them right."""
         if not text:
             return
+        text = _tabbed(text) if self._aligned else text
         data = text.encode()
         count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10)) + (data[-1] != 10)
         self.table.job.make_room(self.source, count, len(self.plain))
@@ -198,6 +205,25 @@ def _split(lines: list[str], separator: str, source: str) -> tuple[list[list[str
     return rows, ends
 
 
+def _tabbed(text: str) -> str:
+    """Runs of spaces as tabs."""
+    return "\n".join(["\t".join(line.split()) for line in text.split("\n")])
+
+
+def _in_aligned_columns(lines: list[str], source: str, job: Job) -> bool:
+    """Whether spaces separate the cells: each row has one for every name, and is no single value, as 1 234 is."""
+    separator, rows, ends, header = _sniff([*map(_tabbed, lines)], source, job)
+    data = [(row, lines[end - 1].strip()) for row, end in zip(rows, ends, strict=True)][header.start :][:20]
+    data = [(row, line) for row, line in data[: max(len(data) - 1, 1)] if line]
+    if (
+        separator != "\t"
+        or (header.start and not header.found)
+        or any(len(row) != len(header.names) for row, _ in data)
+    ):
+        return False
+    return any(read_cell(line).kind == WORD and not is_stamp(line) for _, line in data)
+
+
 def _sniff(lines: list[str], source: str, job: Job) -> tuple[str, list[list[str]], list[int], Header]:
     """The separator is the first that gives the header several names, and the rows as many cells."""
     text = "\n".join(lines)
@@ -213,7 +239,7 @@ def _sniff(lines: list[str], source: str, job: Job) -> tuple[str, list[list[str]
         if several:
             tried.append((separator, rows, ends, header))
     # One column. Under a header, a comma in it belongs to a number.
-    rows, ends = _split(lines, "\x1f", source)
+    rows, ends = _split(lines, _NONE, source)
     header = find_header(rows, job.known)
     cells = [row[0].strip() for row in rows[header.start : header.start + 20]]
     words = sum(read_cell(cell).kind == WORD and not is_stamp(cell) for cell in cells)
@@ -222,4 +248,4 @@ def _sniff(lines: list[str], source: str, job: Job) -> tuple[str, list[list[str]
         return max(tried, key=lambda found: found[3].start < len(found[1]) and any(found[1][found[3].start]))
     if not text.strip():
         raise InputError(f"{source} is empty.")
-    return "\x1f", rows, ends, header
+    return _NONE, rows, ends, header

@@ -88,7 +88,7 @@ def assemble(tables: list[Table], job: Job, kind: Kind = None) -> Dataset:
     if not any(headers):
         raise InputError(
             f"{tables[0].source} has no column of numbers. It has {listing(tables[0].names, 4)[:200]}; "
-            "cells must be separated by commas, semicolons or tabs."
+            "cells must be separated by commas, semicolons or tabs, or by spaces with a name for each."
         )
     timing = next(filter(None, timings), None)
     ids = [table.names[table.id_at] for table in tables if table.id_at is not None]

@@ -1,5 +1,6 @@
 """The model file: versioned, data only, and checked before any kernel sees it."""
 
+import zipfile
 from pathlib import Path
 
 import msgspec
@@ -30,6 +31,8 @@ def save(model: Model, path: Path) -> None:
 def load(path: Path) -> Model:
     """`path` is a model file, or the run folder that holds one."""
     path = path / MODEL if path.is_dir() else path
+    if path.suffix.lower() in (".csv", ".tsv", ".txt", ".parquet") and not zipfile.is_zipfile(path):
+        raise InputError(f"{path} is not an evocast model. The model or its run folder comes before the data files.")
     with archive.reading(path, "model"):
         document = archive.decode(archive.read(path, MEMBER), _Document)
         if document.format > FORMAT:

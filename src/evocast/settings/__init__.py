@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import tomllib
+import typing
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -80,6 +81,12 @@ def read_toml(path: str | Path) -> dict[str, Any]:
         raise InputError(f"Cannot read {path} as TOML: {error}") from error
 
 
+def choices(name: str) -> list[str]:
+    """The values that an option may have, if it lists them."""
+    kinds = FIELDS[name].type, *typing.get_args(FIELDS[name].type)
+    return [choice for kind in kinds if typing.get_origin(kind) is typing.Literal for choice in typing.get_args(kind)]
+
+
 def _checked(name: str, given: Any) -> Any:
     field = FIELDS[name]
     option = field.metadata["option"]
@@ -87,7 +94,8 @@ def _checked(name: str, given: Any) -> Any:
         value = given.item() if getattr(given, "shape", None) == () else given  # NumPy scalars, as from a grid search
         value = msgspec.convert(option.parse(value) if option.parse else value, field.type, strict=False)
     except (ValueError, TypeError) as error:
-        raise InputError(f"{flag(name)} cannot be {given!r}: {error}.") from error
+        why = f"choose from {', '.join(choices(name))}" if choices(name) else error
+        raise InputError(f"{flag(name)} cannot be {given!r}: {why}.") from error
     if option.least is not None and not value >= option.least:
         raise InputError(f"{flag(name)} must be at least {option.least:,}, not {given}.")
     if option.most is not None and not value <= option.most:
