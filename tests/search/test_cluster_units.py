@@ -43,7 +43,7 @@ def test_every_candidate_is_there_once_and_few_jobs_carry_them(options):
     search, jobs = posed(**options), set()
     history = ran(search, lambda timer: jobs.update(search.pending))
     assert [line.id for line in history] == list(range(200)) and len(jobs) < 110
-    assert {line.island for line in history} == set(range(search.strategy.settings.islands))
+    assert {line.island for line in history} == set(range(len(search.strategy.state.islands)))
     assert all(int(parent) < line.id for line in history for parent in line.parents.split())
     assert any(int(parent) not in jobs for line in history for parent in line.parents.split())
     assert max(line.weights for line in history) <= search.strategy.max_weights

@@ -8,6 +8,7 @@ from evocast.networks.genome import blank, edge_genes
 from evocast.runs import archive
 from evocast.runs.task import build_task
 from evocast.search.contract import Idle, Timer
+from evocast.search.graph import sizing
 from evocast.search.graph.islands import Member
 from evocast.search.graph.jobs import Finish
 from evocast.search.graph.training import recipe_for
@@ -88,6 +89,21 @@ def test_each_addition_learns(options):
     (line,) = forecaster.evaluate(driven(seed=1)).to_dicts()
     assert line["mse"] < 0.1 * line["persistence_mse"]
     assert forecaster.summary_.weights <= options.get("max_weights", 10_000)
+
+
+def test_short_data_gets_more_islands_and_ends_before_it_learns_the_validation_rows(monkeypatch):
+    monkeypatch.setattr(sizing, "ENOUGH_DEPTH", 2)
+    short = evocast.Forecaster("y", time="10m", seed=0, validation_share=0.02).fit(driven(100))
+    assert {line.island for line in short.history_} == set(range(12))
+    assert (short.summary_.candidates, short.summary_.ended) == (24, "finished")
+    for rows, options, expected in [
+        (3000, {}, (4, None)),
+        (100, {"islands": 2}, (2, None)),
+        (100, {"candidates": 9}, (4, 9)),
+    ]:
+        settings = resolve({"target": "y"} | options)
+        found = sizing.sizing(build_task(driven(rows), settings).problem, settings, None)
+        assert (found.islands, found.candidates) == expected
 
 
 def test_a_stalled_search_stops_early():

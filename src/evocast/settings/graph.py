@@ -24,7 +24,9 @@ class GraphSettings:
     )
     mutations: tuple[tuple[str, float], ...] = option((), "The relative rate of a mutation.", "NAME=RATE", parse=rates)
     mutations_per_child: int = option(2, "Mutations that make one child.", "N", least=1, most=100, paper=1)
-    islands: int = option(4, "Number of islands.", "N", least=1, most=10_000, paper=10)
+    islands: int | None = option(
+        None, "Number of islands. Default: 4, or up to 12 on short data.", "N", least=1, most=10_000, paper=10
+    )
     island_size: int = option(3, "Genomes on an island.", "N", least=1, most=10_000, paper=10)
     crossover_within: float = option(
         0.1, "Share of children bred within an island.", "SHARE", least=0, most=1, paper=0.2

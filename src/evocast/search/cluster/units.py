@@ -120,7 +120,7 @@ class UnitSearch(GraphSearch):
         return result.lines
 
     def _size(self, first: int) -> int:
-        state, most = self.state, self.settings.candidates
+        state, most = self.state, self.most_candidates
         size = self.settings.unit or unit_size(state.pending, state.recent_cost)
         if most is not None:  # units shrink toward the end, so that the workers finish together
             size = min(size, max((most - first) // state.pending, 1))

@@ -8,13 +8,14 @@ import msgspec
 from evocast.errors import InputError
 from evocast.model.networks import Network
 from evocast.networks.genome import Genome
-from evocast.networks.surgery import averaged, feeds_back, without_weakest
+from evocast.networks.surgery import averaged, without_weakest
 from evocast.search.contract import Candidate, Idle, Job, random_stream
 from evocast.search.graph.breeding import Breeder, adapted, cell_rates, credit, mutated_recipe, mutation_rates
 from evocast.search.graph.first import first_genome
 from evocast.search.graph.genes import Genes
 from evocast.search.graph.islands import Member, admit, champion, extinguish
 from evocast.search.graph.jobs import Child, Finish, Train
+from evocast.search.graph.sizing import sizing
 from evocast.search.graph.training import MOST_REFIT_ROUNDS, REFIT_ROUNDS, ROUNDS, Trained, compile_kernels, recipe_for
 from evocast.search.problem import Problem
 from evocast.settings import Settings
@@ -78,19 +79,13 @@ class GraphSearch:
             raise InputError("--crossover-low cannot be above --crossover-high.")
         self.problem, self.settings, self.seed = problem, settings, settings.seed or 0
         self.cells, self.rates, self.recipe = cell_rates(settings), mutation_rates(settings), recipe_for(settings)
-        limit = problem.max_weights(settings.max_weights)
-        if start is not None and settings.max_weights is None:
-            limit = max(limit, start.weights)
+        islands, self.members, limit, self.most_candidates = sizing(problem, settings, start)
         if start is not None and start.weights > limit:
             start = without_weakest(start, start.weights - limit)
-        # An average is worth having only while each of its members has room to be a good network.
-        room = max(400, 40 * problem.outputs) if start is None else max(400, start.weights)
-        averages = settings.ensemble and settings.stable and not (start is not None and feeds_back(start))
-        self.members = min(max(limit // room, 1), settings.islands) if averages else 1
         self.max_weights, self.start = limit // self.members, start
         # An earlier model enters as it is, and so does ridge regression, which training need not improve on.
         self._untrained_first = start is not None or settings.gentle
-        self.state = State([[] for _ in range(settings.islands)], start)
+        self.state = State([[] for _ in range(islands)], start)
 
     def warm_up(self) -> None:
         compile_kernels(self.problem.loss)
@@ -103,7 +98,7 @@ class GraphSearch:
             late = state.told and spent >= 1 - min(
                 0.3, spent * self.finish_cost() * self.members * state.recent_cost / state.cost
             )
-            if not (late or state.asked == self.settings.candidates or self._stalled()):
+            if not (late or state.asked == self.most_candidates or self._stalled()):
                 state.asked += 1
                 return self._breed(state.asked - 1)
             if state.told < state.asked and not late:

@@ -1,0 +1,41 @@
+"""How many islands a search has, how large their genomes may grow, and when it has tried enough."""
+
+from typing import NamedTuple
+
+from evocast.data.split import Role
+from evocast.networks.genome import Genome
+from evocast.networks.surgery import feeds_back
+from evocast.search.problem import Problem
+from evocast.settings import Settings
+
+ISLANDS, MOST_ISLANDS = 4, 12
+SHORT_ROWS = 2_000
+LEAST_DEPTH, ENOUGH_DEPTH = 20, 60
+"""Candidates for each island on short data."""
+CANDIDATES_PER_SECOND = 40
+
+
+class Sizing(NamedTuple):
+    islands: int
+    members: int
+    """How many islands' winners are averaged."""
+    weights: int
+    """The most that the final model may have."""
+    candidates: int | None
+
+
+def sizing(problem: Problem, settings: Settings, start: Genome | None) -> Sizing:
+    limit = problem.max_weights(settings.max_weights)
+    if start is not None and settings.max_weights is None:
+        limit = max(limit, start.weights)
+    # An average is worth having only while each of its members has room to be a good network.
+    room = max(400, 40 * problem.outputs if start is None else start.weights)
+    averages = settings.ensemble and settings.stable and not (start is not None and feeds_back(start))
+    members = max(limit // room, 1) if averages else 1
+    islands, candidates, validated = settings.islands or ISLANDS, settings.candidates, problem.rows(Role.VALIDATION)
+    if settings.islands is None and settings.epochs is None and problem.rows(Role.TRAINING) + validated < SHORT_ROWS:
+        # A long search learns a few validation rows by heart. More short ones, averaged, do not.
+        budget = candidates or int((settings.time or 0) * CANDIDATES_PER_SECOND)
+        islands = max(min(budget // LEAST_DEPTH, members, MOST_ISLANDS), ISLANDS)
+        candidates = candidates or islands * max(ENOUGH_DEPTH, validated)
+    return Sizing(islands, min(members, islands), limit, candidates)
