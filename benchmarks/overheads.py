@@ -23,6 +23,7 @@ from evocast.kernels.graph import training as kernel
 from evocast.runs.task import build_task
 from evocast.search.contract import Timer, random_stream
 from evocast.search.graph.first import first_genome
+from evocast.search.graph.strategy import GraphSearch
 from evocast.search.graph.training import Training, recipe_for
 from evocast.settings import resolve
 
@@ -69,23 +70,29 @@ def backtest(data: Path) -> None:
 
 
 def candidate(data: Path) -> None:
-    """The CPU time of all threads, less that in the training kernel, between two lengths of the same search."""
-    coal, sweep, inside = read(data / "coal"), kernel._sweep, [0.0]
+    """The CPU time of all threads, less that in the training kernel, from the 20th result of a search to the 320th."""
+    coal, take, tell, inside, outside = read(data / "coal"), kernel._take, GraphSearch.tell, [0.0], []
 
-    def measured(*arguments: object) -> None:
+    def measured(*arguments: object) -> float:
         began = time.thread_time()
-        sweep(*arguments)
+        values = take(*arguments)
         inside[0] += time.thread_time() - began
+        return values
 
-    def outside(count: int, preset: str | None) -> float:
-        began, inside[0] = time.process_time(), 0.0
-        with mock.patch.object(kernel, "_sweep", measured), tempfile.TemporaryDirectory() as out:
-            evocast.Forecaster(FLAME, candidates=count, seed=1, workers=1, preset=preset, out=out).fit(coal)
-        return time.process_time() - began - inside[0]
+    def told(*arguments: object) -> object:
+        outside.append(time.process_time() - inside[0])
+        return tell(*arguments)
 
     for preset in (None, "paper"):
-        _, short, long = (outside(count, preset) for count in (2, 20, 320))
-        print(f"a candidate outside the kernel, {preset or 'default'}: {(long - short) / 300 * 1e3:.2f} ms")
+        outside.clear()
+        with (
+            mock.patch.object(kernel, "_take", measured),
+            mock.patch.object(GraphSearch, "tell", told),
+            tempfile.TemporaryDirectory() as out,
+        ):
+            evocast.Forecaster(FLAME, candidates=320, seed=1, workers=1, preset=preset, out=out).fit(coal)
+        each = (outside[319] - outside[19]) / 300
+        print(f"a candidate outside the kernel, {preset or 'default'}: {each * 1e3:.2f} ms")
 
 
 def epoch(frame: pl.DataFrame) -> tuple[float, int]:

@@ -87,7 +87,7 @@ def test_lanes_carry_state_from_block_to_block_and_score_each_step():
     features, wanted = data(genome, 5 * STEPS + 1)
     wanted = wanted[:, :, :2]
     packs = packed(features, wanted, np.array([1, 2]))
-    loss, _, count = Trainer(genome, "mse").sweep(packs, np.arange(len(packs.scale)))
+    loss, count = Trainer(genome, "mse").sweep(packs, np.arange(len(packs.scale)))
     made = truth.evaluate(genome, features)
     misses = np.concatenate([(made[:-1, :, :2] - wanted[1:]).ravel(), (made[:-2, :, 2:] - wanted[2:]).ravel()])
     assert (count, loss) == (misses.size, pytest.approx(np.square(misses).sum(), rel=1e-5))

@@ -23,13 +23,15 @@ I32 = ir.IntType(32)
 _FEATURES = (numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()).split(",")
 NATIVE = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 """How many floats one register holds."""
+LINE = 16
+"""How many a cache line holds."""
 
 
 def aligned(*shape: int) -> np.ndarray:
     """Zeros of float32 that start on a cache line."""
     size = math.prod(shape)
-    raw = np.zeros(size + 16, np.float32)
-    skip = -(ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) // 4) % 16
+    raw = np.zeros(size + LINE, np.float32)
+    skip = -(ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) // 4) % LINE
     return raw[skip : skip + size].reshape(shape)
 
 
@@ -101,6 +103,21 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
         emit_store(builder, address(context, builder, array, *values[:2]), values[2])
 
     return types.void(array, types.intp, lanes), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start bringing the line at array[index] into the second cache. An index past the end does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        start = context.make_array(array)(context, builder, values[0]).data
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
+        line = builder.bitcast(builder.gep(start, [values[1]]), cgutils.voidptr_t)
+        to_read, second_cache, data = I32(0), I32(2), I32(1)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [line, to_read, second_cache, data])
+
+    return types.void(array, types.intp), emit
 
 
 @intrinsic

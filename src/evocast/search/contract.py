@@ -84,10 +84,10 @@ class _Identity(ISeedSequence):
     """Seeds a generator from a hash, in a fraction of the time that NumPy's SeedSequence takes."""
 
     def __init__(self, *numbers: int) -> None:
-        self._hash = hashlib.shake_128(repr([*map(int, numbers)]).encode())
+        self._hash = hashlib.blake2b(b"%d " * len(numbers) % numbers).digest()
 
     def generate_state(self, n_words: int, dtype: Any = np.uint32) -> np.ndarray:
-        return np.frombuffer(self._hash.digest(8 * n_words), dtype, n_words)
+        return np.frombuffer(self._hash, dtype, n_words)
 
 
 def random_stream(seed: int, *identity: int) -> np.random.Generator:

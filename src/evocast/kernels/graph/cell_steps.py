@@ -142,10 +142,11 @@ def _forward(at_once: bool) -> Any:
             node = _Node(context, builder, signature, values, NATIVE if across_time else min(shape.width, PIECE))
 
             def emit_cell(cell: Cell, arguments: list[Any]) -> None:
-                rows = _rows(cell.formula, shape.learns)
-                results = node.run(Formula(cell.formula.arguments, tuple(rows)), arguments)
-                for row, result in zip(rows.values(), results, strict=True):
-                    emit_store(builder, node.at(row), result)
+                rows, given = _rows(cell.formula, shape.learns), cell.formula.arguments
+                each = {row: Formula(given, (value,)) for value, row in rows.items()}
+                # First what need not wait for the last step, then what the next step waits for. LLVM merges repeats.
+                for row in sorted(each, key=lambda row: (each[row].uses(given[1]), row != STATE)):
+                    emit_store(builder, node.at(row), node.run(each[row], arguments)[0])
 
             node.switch(cells, emit_cell)
 

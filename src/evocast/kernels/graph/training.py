@@ -1,5 +1,6 @@
 """The training kernel: forward pass, loss, backpropagation through time and Adam, on all lanes at once."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,17 +13,35 @@ from evocast.kernels.graph.cell_steps import GRADIENT, Shape, shape_for, sizes
 from evocast.kernels.graph.packs import LANES, STEPS, Packs
 from evocast.kernels.graph.passes import CHUNK, backward, carry, forward
 from evocast.kernels.graph.plan import PLACE, Layout, Plan
-from evocast.kernels.lanes import FLUSH_DENORMALS, NATIVE, aligned, float_mode, load, splat, store, total
+from evocast.kernels.lanes import (
+    FLUSH_DENORMALS,
+    LINE,
+    NATIVE,
+    aligned,
+    float_mode,
+    load,
+    prefetch,
+    splat,
+    store,
+    total,
+)
 from evocast.kernels.optimiser import OUTLIER, Adam, Pace, descend, start
 from evocast.networks.genome import Genome
 
-WORK_PER_CALL = 2e8
-"""Weights times rows in one call of the kernel: some hundredths of a second, so that a stop is soon heard."""
-
+WORK_PER_CALL = 5e8
+"""Weights times rows in one call of the kernel: about a tenth of a second, so that a stop is soon heard."""
+# A turn is one of these actions and the number of a pack. JUDGE scores the last validation pack, and ends a round.
+LEARN, LEARN_VALIDATION, SCORE, JUDGE = range(4)
+# A tally has a row for what was learnt from, and one for the score under way. Their columns:
+LOSS, IN_UNITS, VALUES = range(3)
+# Its last row is the best round's, with the mean of each loss and the rounds judged since.
+LEARNT, SCORED, BEST = range(3)
+IDLE = VALUES
 
 DRAWS = 8192
 _DRAWS = np.random.default_rng(0).standard_normal(DRAWS + LANES, np.float32)
 _STILL = Pace(0.0)
+_FRESH_TALLY = np.array([[0, 0, 0], [0, 0, 0], [np.inf, np.inf, 0]])
 
 
 def _miss(output: V, actual: V, base: V, swing: V, scale: V, absolute: V) -> tuple[V, ...]:
@@ -62,6 +81,8 @@ def _fetch(
         )
         offset = splat(share * noise.offsets[feature], shape) * load(noise.draws, draw % DRAWS, shape)
         for at in range(0, floats, lanes):
+            for line in range(0, lanes, LINE):
+                prefetch(features, source + 2 * floats + at + line)
             store(work, place + at, load(features, source + at, shape) * gain + offset)
 
 
@@ -90,77 +111,112 @@ def _compare(
             slope, limited, exact, counts = _miss_in_lanes(output, actual, base, swing, scale, is_absolute)
             store(work, place + GRADIENT * stride + at, slope)
             loss, in_units, count = loss + limited, in_units + exact, count + counts
-    totals[0] += total(loss)
-    totals[1] += total(in_units)
-    totals[2] += total(count)
+    totals[LOSS] += total(loss)
+    totals[IN_UNITS] += total(in_units)
+    totals[VALUES] += total(count)
     return total(count)
 
 
+@part
+def _judge(adam: Adam, tally: np.ndarray, kept: np.ndarray) -> None:
+    """End the score under way, and keep the averaged weights if it is the best so far."""
+    loss, in_units = tally[SCORED, LOSS] / tally[SCORED, VALUES], tally[SCORED, IN_UNITS] / tally[SCORED, VALUES]
+    tally[SCORED, LOSS] = tally[SCORED, IN_UNITS] = tally[SCORED, VALUES] = 0.0
+    tally[BEST, IDLE] += 1
+    if loss < tally[BEST, LOSS] and in_units < np.inf:
+        tally[BEST, LOSS], tally[BEST, IN_UNITS], tally[BEST, IDLE] = loss, in_units, 0.0
+        for i in range(len(kept)):
+            kept[i] = adam.average[i]
+
+
 @kernel
-def _sweep(
+def _take(
     shape: Shape,
     plan: Plan,
-    work: np.ndarray,
-    sums: np.ndarray,
-    trainable: np.ndarray,
+    buffers: tuple[np.ndarray, ...],
     adam: Adam,
     pace: Pace,
     noise: Noise,
-    packs: Packs,
-    chosen: np.ndarray,
+    training: Packs,
+    validation: Packs,
+    turns: np.ndarray,
     absolute: bool,
-    learn: bool,
-    totals: np.ndarray,
-) -> None:
-    """Go through the chosen packs, with a step of Adam after each block, or else with the averaged weights."""
-    mode = float_mode(FLUSH_DENORMALS)
+) -> float:
+    """Learn with a step of Adam after each block; score with the averaged weights.
+
+    Returns how many values were scored, and three times those learnt from. It stops early if learning diverges.
+    """
+    work, sums, trainable, tally, kept = buffers
+    mode, done = float_mode(FLUSH_DENORMALS), 0.0
     _, floats, _ = sizes(shape)
-    weights = adam.weights if learn else adam.average
-    share = np.float32((1 if absolute else 2) / (floats * packs.scale.shape[1]))
-    for pack in chosen:
-        turn = int(adam.steps[0])
+    share = np.float32((1 if absolute else 2) / (floats * training.scale.shape[1]))
+    for number in range(len(turns)):
+        action, pack, turn = turns[number, 0], turns[number, 1], int(adam.steps[0])
+        packs, learn = training if action == LEARN else validation, action < SCORE
+        weights, totals = adam.weights if learn else adam.average, tally[LEARNT if learn else SCORED]
         for block in range(packs.first_block[pack], packs.first_block[pack + 1]):
             carry(shape, plan, work, floats, block > packs.first_block[pack])
             _fetch(shape, plan, work, packs.features, block, noise, turn, 1.0 if learn else 0.0)
             forward(shape, plan, weights, work, floats)
-            if _compare(shape, plan, work, packs, pack, block, absolute, totals) > 0 and learn:
+            values = _compare(shape, plan, work, packs, pack, block, absolute, totals)
+            done += 3 * values if learn else values
+            if values > 0 and learn:
                 backward(shape, plan, weights, work, sums)
                 for i in range(len(weights)):
                     adam.gradient[i] = total(load(sums, i * NATIVE, NATIVE)) * share * trainable[i]
                     store(sums, i * NATIVE, splat(0, NATIVE))
                 if not descend(adam, pace):
-                    totals[0] = np.nan
+                    totals[LOSS] = np.nan
+        if not tally[LEARNT, LOSS] + tally[LEARNT, IN_UNITS] < np.inf:
+            break
+        if action == JUDGE:
+            _judge(adam, tally, kept)
     float_mode(mode)
+    return done
+
+
+def turns_of(action: int, packs: np.ndarray) -> np.ndarray:
+    turns = np.full((*packs.shape, 2), action)
+    turns[..., 1] = packs
+    return turns
 
 
 class Trainer:
-    """One genome in training."""
+    """One genome in training. A call of the kernel takes many turns, since each return to Python finds cold caches."""
 
-    def __init__(self, genome: Genome, loss: str, gain: float = 0.0, offsets: np.ndarray | float = 0.0) -> None:
-        self._noise = Noise(_DRAWS, gain, np.zeros(genome.inputs, np.float32) + np.float32(offsets))
+    def __init__(self, genome: Genome, loss: str, gain: float = 0.0, offsets: np.ndarray | None = None) -> None:
+        self._noise = Noise(_DRAWS, gain, np.zeros(genome.inputs, np.float32) if offsets is None else offsets)
         self._shape = shape_for(LANES, STEPS, learns=True)
         self.layout = Layout(genome, self._shape)
-        self.adam = start(self.layout.weights())
-        self._buffers = self.layout.work(), aligned(len(self.adam.weights), NATIVE), self.layout.trainable()
-        self._absolute = loss == "mae"
+        self.tally, self.kept = _FRESH_TALLY.copy(), self.layout.weights()
+        """`kept` holds the weights of the best round, or those it began with."""
+        self.adam, self.values, self._absolute = start(self.kept), 0.0, loss == "mae"
+        sums = aligned(len(self.kept), NATIVE)
+        self._buffers = self.layout.work(), sums, self.layout.trainable(), self.tally, self.kept
 
-    def batches(self, packs: Packs, chosen: np.ndarray) -> list[np.ndarray]:
-        """The chosen packs in groups that are each a bounded amount of work."""
-        rows = packs.first_block.item(1) * STEPS * LANES
-        size = max(1, int(WORK_PER_CALL / (rows * (len(self.adam.weights) + 20))))
-        return (
-            [chosen]
-            if 0 < len(chosen) <= size
-            else [chosen[first : first + size] for first in range(0, len(chosen), size)]
-        )
+    def turns_per_call(self, packs: Packs) -> int:
+        return max(1, int(WORK_PER_CALL / (packs.first_block.item(1) * STEPS * LANES * (len(self.kept) + 20))))
 
-    def sweep(self, packs: Packs, chosen: np.ndarray, pace: Pace | None = None) -> tuple[float, float, float]:
+    def take(self, training: Packs, validation: Packs, turns: np.ndarray, pace: Pace = _STILL) -> bool:
+        """Take the turns [turn, (action, pack)]. False if the training has diverged."""
+        arguments = self.adam, pace, self._noise, training, validation, turns, self._absolute
+        self.values += _take(self._shape, self.layout.plan, self._buffers, *arguments)
+        return math.isfinite(self.tally.item(LEARNT, LOSS) + self.tally.item(LEARNT, IN_UNITS))
+
+    def sweep(self, packs: Packs, chosen: np.ndarray, pace: Pace | None = None) -> tuple[float, float]:
         """Learn from the chosen packs, or only score them if there is no pace.
 
-        Returns the summed loss in scaled units and in the data's, and the number of values. NaN means divergence.
+        Returns the summed loss in scaled units, which is NaN after a divergence, and the number of values.
         """
-        totals, learn = np.zeros(3), pace is not None
-        arguments = self.adam, pace or _STILL, self._noise, packs, chosen, self._absolute, learn, totals
-        _sweep(self._shape, self.layout.plan, *self._buffers, *arguments)
-        loss, in_units, values = totals.tolist()
-        return loss, in_units * (packs.unit if self._absolute else packs.unit * packs.unit), values
+        self.tally[:BEST] = 0.0
+        self.take(packs, packs, turns_of(SCORE if pace is None else LEARN, chosen), pace or _STILL)
+        loss, _, values = self.tally[:BEST].sum(axis=0).tolist()
+        self.tally[:BEST] = 0.0
+        return loss, values
+
+    def best(self, packs: Packs) -> tuple[float, float] | None:
+        """The mean loss of the best round on these validation packs, in scaled units and in the data's."""
+        loss, in_units, _ = self.tally[BEST].tolist()
+        return (
+            (loss, in_units * (packs.unit if self._absolute else packs.unit * packs.unit)) if loss < math.inf else None
+        )

@@ -17,8 +17,9 @@ from evocast.kernels.compiling import part
 from evocast.kernels.lanes import FLAGS, I32, NATIVE, address, emit_splat, emit_store
 
 PANEL = 2 * NATIVE
-TILE = 6
-"""Rows in a tile. Its 12 sums, two pieces of a panel, one element and one product fill the 16 registers of AVX2."""
+TILE = 8 if NATIVE == 16 else 6
+"""Rows in a tile. The 12 sums of six, two pieces of a panel, an element and a product fill AVX2's 16 registers."""
+HALF_TILE = TILE // 2
 
 
 def in_panels(matrix: np.ndarray) -> np.ndarray:
@@ -93,7 +94,7 @@ def multiply(a: Any, b: Any, c: Any, rows: int, columns: int, depth: int, add: b
             place = row, rows - 1, panel
             if (panel + 1) * PANEL > columns:
                 tile(TILE, 1, a, b, c, place, depth, add)
-            elif rows - row > 3:
+            elif rows - row > HALF_TILE:
                 tile(TILE, 2, a, b, c, place, depth, add)
             else:
-                tile(3, 2, a, b, c, place, depth, add)
+                tile(HALF_TILE, 2, a, b, c, place, depth, add)

@@ -7,6 +7,7 @@ import numpy as np
 
 from evocast.data.split import Role
 from evocast.kernels.graph.packs import SEGMENT
+from evocast.kernels.graph.training import LEARN, turns_of
 from evocast.networks.genome import Genome, joined
 from evocast.networks.surgery import without_weakest
 from evocast.search.contract import Timer, random_stream
@@ -57,20 +58,19 @@ class Train(msgspec.Struct, frozen=True, eq=False, tag="train"):
 
 
 def _briefly_trained(training: Training, child: Child) -> float:
-    packs = training.next_packs()
-    score = training.score() if training.learn(training.training, packs[: len(packs) // 2 + 1]) else None
-    return math.inf if score is None else score.fitness
+    if training.take(turns_of(LEARN, training.next_packs(training.round // 2 + 1))):
+        training.judge()
+    return math.inf if training.best is None else training.best.fitness
 
 
 def _sampled(training: Training, child: Child) -> float:
     """The least training loss among random draws of the child's new edge weights, which then starts from the best."""
-    trainer, edges, best = training.trainer, joined(child.genome.edges), (math.inf, training.weights)
+    trainer, edges, best = training.trainer, joined(child.genome.edges), (math.inf, training.trainer.kept)
     for _ in range(SAMPLES):
         fresh = slice(len(edges) - child.new_edges, None)
         edges["weight"][fresh] = child.genome.edges["weight"][fresh] + training.rng.normal(0, 0.05, child.new_edges)
         trainer.adam.average[:] = weights = trainer.layout.weights(edges)
-        loss, _, values = trainer.sweep(training.training, np.zeros(1, np.int64))
-        training.values += values
+        loss, _ = trainer.sweep(training.ground.training, np.zeros(1, np.int64))
         best = min(best, (loss, weights), key=lambda pair: pair[0])
     trainer.adam.weights[:] = trainer.adam.average[:] = best[1]
     return best[0]
