@@ -14,12 +14,15 @@ from pathlib import Path
 from statistics import median
 from unittest import mock
 
+import numpy as np
 import polars as pl
 from sensors import sensors
 
 import evocast
 from evocast.data.reading import read
 from evocast.kernels.graph import training as kernel
+from evocast.networks.fixed import with_random_weights
+from evocast.networks.genome import edge_genes, joined, node_genes
 from evocast.runs.task import build_task
 from evocast.search.contract import Timer, random_stream
 from evocast.search.graph.first import first_genome
@@ -95,19 +98,30 @@ def candidate(data: Path) -> None:
         print(f"a candidate outside the kernel, {preset or 'default'}: {each * 1e3:.2f} ms")
 
 
-def epoch(frame: pl.DataFrame) -> tuple[float, int]:
-    """The seconds of an epoch of every input joined to the output, and the most memory held from reading to then."""
+def prepared(frame: pl.DataFrame) -> tuple[list[Training], int]:
+    """A linear network and one with 12 LSTM cells, ready to train, and the most memory held from reading to then."""
     tracemalloc.start()
     settings = resolve({"target": "c0", "epochs": 1})
     problem, rng = build_task(frame, settings).problem, random_stream(0)
-    training = Training(problem, first_genome(problem, 10**6, rng), recipe_for(settings), rng, Timer(0.0, None), 1.0)
+    linear, cells = first_genome(problem, 10**6, rng), np.arange(12) + problem.inputs + 1
+    edges = joined(edge_genes(np.arange(problem.inputs)[:, None], cells), edge_genes(cells, problem.inputs))
+    layered = with_random_weights(linear.extended(node_genes(cells, 0.5, "lstm"), edges), rng)
+    trainings = [
+        Training(problem, each, recipe_for(settings), rng, Timer(0.0, None), 1.0) for each in (linear, layered)
+    ]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return typical(lambda: training.run(1), 9), peak
+    return trainings, peak
+
+
+def epoch(training: Training) -> float:
+    """The second of two, so that data which fits the caches is in them."""
+    training.run(1)
+    return typical(lambda: training.run(1), 1)
 
 
 def scaling(data: Path) -> None:
-    epoch(sensors(200, 2))
+    prepared(sensors(200, 2))
     pairs = {
         "rows, from 20,000": ((20_000, 8), (200_000, 8)),
         "rows, from 200,000": ((200_000, 8), (2_000_000, 8)),
@@ -115,10 +129,10 @@ def scaling(data: Path) -> None:
         "inputs, from 50": ((20_000, 50), (20_000, 500)),
     }
     for name, shapes in pairs.items():
-        (seconds, memory), (more_seconds, more_memory) = (epoch(sensors(*shape)) for shape in shapes)
-        print(
-            f"ten times the {name}: {more_seconds / seconds:.1f} times the epoch, {more_memory / memory:.1f} the memory"
-        )
+        (small, memory), (large, more_memory) = (prepared(sensors(*shape)) for shape in shapes)
+        linear, layered = (median(epoch(b) / epoch(a) for _ in range(11)) for a, b in zip(small, large, strict=True))
+        print(f"ten times the {name}: an epoch {linear:.1f} times (linear), {layered:.1f} (LSTM)", end="; ")
+        print(f"memory {more_memory / memory:.1f}")
 
 
 def main() -> None:
