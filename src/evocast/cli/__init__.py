@@ -1,5 +1,7 @@
 """The `evocast` command. Each subcommand parses, calls the library and prints."""
 
+import atexit
+import gc
 import importlib
 import signal
 from typing import Any
@@ -41,3 +43,4 @@ class _Commands(click.Group):
 @click.version_option(package_name="evocast")
 def main() -> None:
     """Design a small recurrent forecaster for sensor logs by neuro-evolution, and run it."""
+    atexit.register(gc.freeze)  # a last collection among Numba's objects would take a fifth of a second
