@@ -8,7 +8,7 @@ from making import HIDDEN_CELLS, minimal, random_genome
 from evocast.data.split import Examples, Role, Span
 from evocast.kernels.graph.packs import LANES, STEPS, pack
 from evocast.kernels.graph.running import GraphRunner
-from evocast.kernels.graph.training import Trainer
+from evocast.kernels.graph.training import LEARN, Trainer, turns_of
 from evocast.kernels.optimiser import Pace
 from evocast.networks.genome import edge_genes, joined, term_mask
 
@@ -23,6 +23,10 @@ def packed(features, wanted, steps=STEP):
     return pack(stretches, [spans] * len(stretches), steps, Role.TRAINING)
 
 
+def learn(trainer, packs, pace):
+    return trainer.take(packs, packs, turns_of(LEARN, np.arange(len(packs.scale))), pace)
+
+
 def data(genome, rows, seed=0):
     rng = np.random.default_rng(seed)
     return rng.normal(size=(rows, LANES, genome.inputs)).astype("f4"), rng.normal(size=(rows, LANES, genome.outputs))
@@ -32,7 +36,7 @@ def check_gradient(genome, loss="mse"):
     features, wanted = data(genome, STEPS + 1)
     wanted[3, :5] = np.nan
     trainer = Trainer(genome, loss)
-    trainer.sweep(packed(features, wanted), np.arange(1), Pace(0.0))
+    learn(trainer, packed(features, wanted), Pace(0.0))
     found = trainer.layout.genome_with(trainer.adam.gradient)
     rng, live = np.random.default_rng(1), genome.reach[1]
     terms = term_mask(genome.nodes["terms"]) & np.isin(np.arange(len(genome.nodes)), genome.computed)[:, None]
@@ -87,7 +91,7 @@ def test_lanes_carry_state_from_block_to_block_and_score_each_step():
     features, wanted = data(genome, 5 * STEPS + 1)
     wanted = wanted[:, :, :2]
     packs = packed(features, wanted, np.array([1, 2]))
-    loss, count = Trainer(genome, "mse").sweep(packs, np.arange(len(packs.scale)))
+    loss, count = Trainer(genome, "mse").score(packs, np.arange(len(packs.scale)))
     made = truth.evaluate(genome, features)
     misses = np.concatenate([(made[:-1, :, :2] - wanted[1:]).ravel(), (made[:-2, :, 2:] - wanted[2:]).ravel()])
     assert (count, loss) == (misses.size, pytest.approx(np.square(misses).sum(), rel=1e-5))
@@ -101,7 +105,7 @@ def test_training_finds_a_delayed_linear_law():
     wanted[8:, :, 0] = 0.5 * features[7:-1, :, 0] - 2.0 * features[:-8, :, 1] + 0.25
     trainer, packs = Trainer(genome, "mse"), packed(features, wanted)
     for _ in range(60):
-        trainer.sweep(packs, np.arange(len(packs.scale)), Pace(0.01, memory=0.9))
+        learn(trainer, packs, Pace(0.01, memory=0.9))
     trained = trainer.layout.genome_with(trainer.adam.average)
     np.testing.assert_allclose(
         [*trained.edges["weight"], trained.nodes["parameters"][2, 0]], [0.5, 0, -2, 0.25], atol=0.01
@@ -114,7 +118,7 @@ def test_a_step_is_adams_on_the_clipped_gradient():
     trainer, packs = Trainer(genome, "mse"), packed(features, 5 * wanted + 5)
     weights, first, second = trainer.adam.weights.astype(float), 0.0, 0.0
     for step in (1, 2, 3):
-        trainer.sweep(packs, np.arange(1), Pace(0.1))
+        learn(trainer, packs, Pace(0.1))
         gradient = trainer.adam.gradient.astype(float)
         assert np.linalg.norm(gradient) > 1
         gradient /= np.linalg.norm(gradient)
@@ -127,4 +131,4 @@ def test_divergence_is_reported():
     genome = minimal(1, 1, np.random.default_rng(0))
     genome = genome.with_genes(edges=joined(genome.edges, edge_genes(1, 1, 1, 50.0)))
     packs = packed(*data(genome, 200))
-    assert not np.isfinite(Trainer(genome, "mse").sweep(packs, np.arange(len(packs.scale)), Pace(0.01))[0])
+    assert not learn(Trainer(genome, "mse"), packs, Pace(0.01))

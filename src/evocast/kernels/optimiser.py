@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evocast.kernels.compiling import part
-from evocast.kernels.lanes import aligned
+from evocast.kernels.lanes import LINE, aligned
 
 MOMENTUM, SMOOTHING = 0.9, 0.99
 OUTLIER = 30.0
@@ -36,7 +36,7 @@ class Pace(NamedTuple):
 
 
 def start(weights: np.ndarray) -> Adam:
-    rows = aligned(5, -(-len(weights) // 16) * 16)[:, : len(weights)]
+    rows = aligned(5, -(-len(weights) // LINE) * LINE)[:, : len(weights)]
     rows[0] = rows[2] = weights
     return Adam(rows[0], rows[1], rows[2], rows[3], rows[4], np.zeros(1))
 

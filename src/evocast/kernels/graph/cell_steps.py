@@ -16,7 +16,7 @@ from numba.extending import NativeValue, intrinsic, models, register_model, unbo
 
 from evocast.arithmetic import Formula, Value
 from evocast.kernels.formulas import operations
-from evocast.kernels.lanes import NATIVE, address, emit_accumulate, emit_load, emit_splat, emit_store
+from evocast.kernels.lanes import LINE, NATIVE, address, emit_accumulate, emit_load, emit_splat, emit_store
 from evocast.networks.cells import CELLS, Cell, fingerprint
 
 OUTPUT, GRADIENT, SUM, STATE, STATE_GRADIENT = range(5)
@@ -52,7 +52,7 @@ class Shape:
     @property
     def stride(self) -> int:
         """Floats from row to row: an odd number of cache lines, so that rows do not compete for the same cache sets."""
-        return (PAST + self.steps) * self.lanes + (16 if self.lanes > 1 else 0)
+        return (PAST + self.steps) * self.lanes + (LINE if self.lanes > 1 else 0)
 
     @cached_property
     def cells(self) -> np.ndarray:

@@ -188,11 +188,11 @@ class Trainer:
         self._noise = Noise(_DRAWS, gain, np.zeros(genome.inputs, np.float32) if offsets is None else offsets)
         self._shape = shape_for(LANES, STEPS, learns=True)
         self.layout = Layout(genome, self._shape)
-        self.tally, self.kept = _FRESH_TALLY.copy(), self.layout.weights()
+        self._tally, self.kept = _FRESH_TALLY.copy(), self.layout.weights()
         """`kept` holds the weights of the best round, or those it began with."""
         self.adam, self.values, self._absolute = start(self.kept), 0.0, loss == "mae"
         sums = aligned(len(self.kept), NATIVE)
-        self._buffers = self.layout.work(), sums, self.layout.trainable(), self.tally, self.kept
+        self._buffers = self.layout.work(), sums, self.layout.trainable(), self._tally, self.kept
 
     def turns_per_call(self, packs: Packs) -> int:
         return max(1, int(WORK_PER_CALL / (packs.first_block.item(1) * STEPS * LANES * (len(self.kept) + 20))))
@@ -201,22 +201,28 @@ class Trainer:
         """Take the turns [turn, (action, pack)]. False if the training has diverged."""
         arguments = self.adam, pace, self._noise, training, validation, turns, self._absolute
         self.values += _take(self._shape, self.layout.plan, self._buffers, *arguments)
-        return math.isfinite(self.tally.item(LEARNT, LOSS) + self.tally.item(LEARNT, IN_UNITS))
+        return math.isfinite(self._tally.item(LEARNT, LOSS) + self._tally.item(LEARNT, IN_UNITS))
 
-    def sweep(self, packs: Packs, chosen: np.ndarray, pace: Pace | None = None) -> tuple[float, float]:
-        """Learn from the chosen packs, or only score them if there is no pace.
-
-        Returns the summed loss in scaled units, which is NaN after a divergence, and the number of values.
-        """
-        self.tally[:BEST] = 0.0
-        self.take(packs, packs, turns_of(SCORE if pace is None else LEARN, chosen), pace or _STILL)
-        loss, _, values = self.tally[:BEST].sum(axis=0).tolist()
-        self.tally[:BEST] = 0.0
+    def score(self, packs: Packs, chosen: np.ndarray) -> tuple[float, float]:
+        """The averaged weights' summed loss on the chosen packs, in scaled units, and the number of values."""
+        self.begin_score()
+        self.take(packs, packs, turns_of(SCORE, chosen))
+        loss, _, values = self._tally[SCORED].tolist()
+        self.begin_score()
         return loss, values
+
+    def begin_score(self) -> None:
+        """Forget a score that was left unfinished."""
+        self._tally[SCORED] = 0.0
+
+    @property
+    def idle_rounds(self) -> int:
+        """How many have been judged since the best."""
+        return int(self._tally.item(BEST, IDLE))
 
     def best(self, packs: Packs) -> tuple[float, float] | None:
         """The mean loss of the best round on these validation packs, in scaled units and in the data's."""
-        loss, in_units, _ = self.tally[BEST].tolist()
+        loss, in_units, _ = self._tally[BEST].tolist()
         return (
             (loss, in_units * (packs.unit if self._absolute else packs.unit * packs.unit)) if loss < math.inf else None
         )

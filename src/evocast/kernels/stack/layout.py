@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from evocast.kernels.lanes import NATIVE, aligned
+from evocast.kernels.lanes import LINE, NATIVE, aligned
 from evocast.kernels.stack.products import in_panels
 from evocast.networks.stack import GATES, HEADS, UNIT, Stack
 
@@ -39,7 +39,7 @@ def _padded(size: int) -> int:
 
 def _stride(size: int) -> int:
     """An odd number of cache lines, so that the lines of a column do not compete for one set of the cache."""
-    return (-(-size // 16) | 1) * 16
+    return (-(-size // LINE) | 1) * LINE
 
 
 def _numbered(stack: Stack) -> list[np.ndarray]:

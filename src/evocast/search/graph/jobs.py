@@ -70,7 +70,7 @@ def _sampled(training: Training, child: Child) -> float:
         fresh = slice(len(edges) - child.new_edges, None)
         edges["weight"][fresh] = child.genome.edges["weight"][fresh] + training.rng.normal(0, 0.05, child.new_edges)
         trainer.adam.average[:] = weights = trainer.layout.weights(edges)
-        loss, _ = trainer.sweep(training.ground.training, np.zeros(1, np.int64))
+        loss, _ = trainer.score(training.ground.training, np.zeros(1, np.int64))
         best = min(best, (loss, weights), key=lambda pair: pair[0])
     trainer.adam.weights[:] = trainer.adam.average[:] = best[1]
     return best[0]

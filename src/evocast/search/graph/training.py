@@ -8,7 +8,7 @@ import numpy as np
 
 from evocast.data.split import Examples, Role, Span
 from evocast.kernels.graph.packs import Packs, pack
-from evocast.kernels.graph.training import BEST, IDLE, JUDGE, LEARN, LEARN_VALIDATION, SCORE, SCORED, Trainer, turns_of
+from evocast.kernels.graph.training import JUDGE, LEARN, LEARN_VALIDATION, SCORE, Trainer, turns_of
 from evocast.kernels.optimiser import Pace
 from evocast.networks.genome import Genome, blank
 from evocast.search.contract import Timer
@@ -66,7 +66,7 @@ def compile_kernels(loss: str) -> None:
     """Call each kernel once, on next to nothing."""
     ones, spans = np.ones((2, 1)), (Span(0, 2, Role.TRAINING),)
     rows = Examples(ones.astype(np.float32), ones, ones, ones, ones[:1], spans)
-    Trainer(blank(1, 1), loss).sweep(pack([rows], [spans], np.ones(1, np.int64), Role.TRAINING), np.arange(1))
+    Trainer(blank(1, 1), loss).score(pack([rows], [spans], np.ones(1, np.int64), Role.TRAINING), np.arange(1))
 
 
 class Ground:
@@ -81,7 +81,7 @@ class Ground:
         """The training packs in a round that is not a whole epoch."""
         self.judging = turns_of(SCORE, validated)
         self.judging[-1:, 0] = JUDGE
-        loss, values = Trainer(blank(problem.inputs, problem.outputs), self.loss).sweep(self.validation, validated)
+        loss, values = Trainer(blank(problem.inputs, problem.outputs), self.loss).score(self.validation, validated)
         self.fitness_of_nothing = min(loss / values, 1.0) if loss > 0 else 1.0
         """The zero network's, or 1 if that is less. It is far below 1 where the scaling comes from wilder data."""
         scarcity = math.sqrt(ROWS_PER_INPUT * problem.inputs / problem.rows(Role.TRAINING))
@@ -107,7 +107,7 @@ class Training:
 
     def run(self, rounds: int) -> None:
         for done in range(0, rounds, ROUNDS_AT_ONCE):
-            if self.trainer.tally.item(BEST, IDLE) >= PATIENCE and not self.recipe.whole_epochs:
+            if self.trainer.idle_rounds >= PATIENCE and not self.recipe.whole_epochs:
                 break
             now = min(rounds - done, ROUNDS_AT_ONCE)
             turns = np.full((now, self.round + len(self.ground.judging), 2), LEARN)
@@ -139,7 +139,7 @@ class Training:
 
     def judge(self) -> None:
         """Score the weights, and keep them if they are the best so far."""
-        self.trainer.tally[SCORED] = 0.0
+        self.trainer.begin_score()
         self.take(self.ground.judging, SCORING_CALLS)
 
     @property
