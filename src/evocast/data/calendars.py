@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evocast.data.clock import DAY, HOUR, MINUTE, MONDAY, MONTH, SECOND, WEEK, Clock
+from evocast.data.clock import DAY, HOUR, MINUTE, MONDAY, MONTH, SECOND, WEEK, Clock, distinct
 
 _ROUND_STEPS = np.array(
     [
@@ -60,7 +60,7 @@ def _open_spans(local: np.ndarray, moving: np.ndarray, step: int) -> tuple[tuple
     first, length = pairs[:, 0] % per_week, pairs[:, 1] - pairs[:, 0]
     edges = np.bincount(first, minlength=2 * per_week) - np.bincount(first + length, minlength=2 * per_week)
     skipped = np.cumsum(edges).reshape(2, 7, per_day).sum(axis=0)
-    seen = np.bincount(np.unique(slots) % per_week, minlength=per_week).reshape(7, per_day)
+    seen = np.bincount(distinct(slots) % per_week, minlength=per_week).reshape(7, per_day)
     closed = (skipped >= 3) & (seen <= 0.15 * skipped)
     used = seen.sum(axis=1) > 0
     nightly = (skipped[used].sum(axis=0) >= 2) & (seen.sum(axis=0) <= 0.1 * skipped[used].sum(axis=0))

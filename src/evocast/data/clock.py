@@ -166,6 +166,11 @@ class Clock(msgspec.Struct, frozen=True):
         raise InputError(f"--max-gap {max_gap!r} is neither a number of rows, like 5, nor a duration, like 30min.")
 
 
+def distinct(times: np.ndarray) -> np.ndarray:
+    """Each time once, in order. Asking for counts makes NumPy sort, which on a clock is far quicker than hashing."""
+    return np.unique(times, return_counts=True)[0]
+
+
 def duration(length: int) -> str:
     """Microseconds in words, in the largest unit that divides them."""
     for name, unit in UNITS.items():

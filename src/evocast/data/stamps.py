@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from evocast.data.clock import DAY, HOUR, MINUTE, SECOND
+from evocast.data.clock import DAY, HOUR, MINUTE, SECOND, distinct
 from evocast.errors import InputError
 
 NO_TIME = np.iinfo(np.int64).min
@@ -159,7 +159,7 @@ def dates_from_numbers(numbers: np.ndarray, serial: bool) -> np.ndarray | None:
     if serial and 20_000 < middle < 80_000:
         seconds = (numbers - 25_569) * 86_400
         whole = np.rint(seconds)  # Serials are often saved with five decimals, which is nearly a second.
-        return counted(whole if len(np.unique(whole)) == len(np.unique(seconds)) else seconds.round(3), SECOND)
+        return counted(whole if len(distinct(whole)) == len(distinct(seconds)) else seconds.round(3), SECOND)
     return None
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from evocast.data import stamps
 from evocast.data.calendars import infer_clock
-from evocast.data.clock import DAY, SECOND, Clock
+from evocast.data.clock import DAY, SECOND, Clock, distinct
 from evocast.data.job import Job
 from evocast.data.names import key, listing, position, positions
 from evocast.data.stamps import NO_TIME, TIME_NAME
@@ -213,7 +213,7 @@ def _best_orders(timing: Timing, n: int, readings: dict, job: Job) -> list[str]:
 
 def _irregularity(local: np.ndarray, clock: Clock | None) -> float:
     """How many rows are missing or out of step."""
-    local = np.unique(local[local != NO_TIME])
+    local = distinct(local[local != NO_TIME])
     clock = clock or infer_clock(local, local, np.ones(max(len(local) - 1, 0), bool), "date")
     if clock is None:
         return 0.0

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evocast.data.clock import distinct
 from evocast.data.series import Dataset, Series
 from evocast.errors import InputError
 
@@ -70,7 +71,7 @@ def _by_series(series: tuple[Series, ...], count: int | None, held_out: float | 
 def _rolling(series: tuple[Series, ...], count: int | None, held_out: float | None) -> list[Fold]:
     """The test parts follow each other up to the end, and a fold learns from all that is before its own."""
     places = _places(series)
-    moments, _ = np.unique(np.concatenate(places), return_counts=True)  # by sorting: hashing is far slower here
+    moments = distinct(np.concatenate(places))
     count, total = count or USUAL_FOLDS, len(moments)
     size = _size(held_out, total) if held_out else total // max(count + 1, USUAL_FOLDS)
     if not 0 < count * size < total:
