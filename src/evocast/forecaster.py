@@ -198,6 +198,7 @@ def resume(path: str | os.PathLike[str], data: Any = None, **options: Any) -> Fo
     if fixed := set(options) - {"workers", "cluster", "progress", "validation", "test"}:
         raise InputError(f"A resumed run keeps its settings: {', '.join(sorted(fixed))} cannot change.")
     saved = folder.checkpoint().settings if (folder.path / CHECKPOINT).exists() else {}
+    saved.pop("progress", None)  # that is for whoever watches now
     if options.get("cluster") is not None:
         saved.pop("workers", None)
     settings = resolve(saved | options | {"out": folder.path})

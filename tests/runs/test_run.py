@@ -10,6 +10,7 @@ import time
 import pytest
 from making import command, driven
 
+import evocast
 from evocast.runs.folder import RunFolder
 
 FIT = [
@@ -66,6 +67,14 @@ def test_a_stopped_run_resumes_to_the_model_of_one_left_alone(folder, number, st
     assert (folder / "run/model.evocast").read_bytes() == (folder / "alone/model.evocast").read_bytes()
     assert ids(folder / "run") == list(range(100))
     assert "already finished" in command("resume", "run").stdout
+
+
+def test_python_resumes_a_run_of_the_command_quietly(folder, capsys):
+    process = started(folder, *FIT, "run")
+    process.kill()
+    process.wait()
+    assert evocast.resume("run").summary_.candidates == 100
+    assert capsys.readouterr().err == ""
 
 
 def test_a_live_run_keeps_its_folder_and_changed_data_is_refused(folder):
