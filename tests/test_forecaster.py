@@ -145,6 +145,30 @@ def test_a_soft_sensor_needs_no_target_and_is_compared_with_the_training_mean():
     assert line["mse"] < 0.2 * line["persistence_mse"]
 
 
+def machines(count, offsets, seed):
+    """`y` is `u` plus the offset of a machine, which a network can tell by its `badge` only if it has seen it."""
+    rng, made = np.random.default_rng(seed), []
+    for badge, offset in rng.normal(size=(count, 2)):
+        u, wobble, noise = rng.normal(size=(3, 500))
+        made.append(pl.DataFrame({"u": u, "badge": badge + 0.01 * wobble, "y": u + offsets * offset + 0.2 * noise}))
+    return made
+
+
+def test_a_soft_sensors_intervals_and_verdict_allow_for_other_machines():
+    coverages = []
+    for seed in range(5):
+        forecaster = fit(machines(8, 1.0, seed), horizon=0)
+        coverages.append(forecaster.evaluate(machines(20, 1.0, 100 + seed), level=90)["coverage"][0])
+        assert "on another machine" in forecaster.summary_.lines()[1]
+    assert np.mean(coverages) > 0.75
+
+
+def test_a_soft_sensors_intervals_stay_narrow_where_machines_are_alike():
+    forecaster = fit(machines(8, 0.0, 0), horizon=0)
+    assert forecaster.evaluate(machines(20, 0.0, 1), level=90)["coverage"][0] == pytest.approx(0.9, abs=0.04)
+    assert "another machine" not in " ".join(forecaster.summary_.lines())
+
+
 def test_random_walks_give_persistence_and_say_so():
     walks = [
         pl.DataFrame(np.random.default_rng(seed).normal(size=(400, 2)).cumsum(0), ["u", "y"]) for seed in range(20)

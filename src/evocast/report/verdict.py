@@ -45,6 +45,7 @@ def opening(model: Model, summary: Summary) -> Page:
         sentences += ["That gain is within chance, so it is not proven."] * (better and not verdict.skill)
         if summary.previous is not None and summary.previous.error is not None:
             sentences.append(f"The model that the run began from has {loss} {summary.previous.error:.4g} there.")
+        sentences += verdict.warnings()
         tiles.append(Tile(f"{loss} on {rows}", f"{verdict.error:.4g}", f"{verdict.baseline_error:.4g} for {baseline}"))
     if test is not None:
         error, base = test[verdict.loss], test[f"persistence_{verdict.loss}"]

@@ -44,6 +44,7 @@ class Summary(msgspec.Struct, kw_only=True):
         lines = [verdict.sentence()]
         if self.previous is not None and self.previous.error is not None:
             lines.append(f"The old model has {loss.upper()} {self.previous.error:.4g} on the same rows.")
+        lines += verdict.warnings()
         if self.test is not None:
             figures = comparison(loss, self.test[loss], verdict.baseline, self.test[f"persistence_{loss}"])
             lines.append(f"Test: {figures}, on {self.test['count']:,} values.")

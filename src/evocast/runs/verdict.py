@@ -11,11 +11,13 @@ from evocast.model.metrics import comparison, losses
 from evocast.model.model import Forecasts, Model, Stepper
 from evocast.model.tables import baseline
 from evocast.runs.task import Task
+from evocast.search.linear import shifts_when_unseen
 
 WARM_UP = 1_000
 MOST_VALUES = 3_000_000
 CHANCE = 0.02
 """How often luck alone may pass one test of skill."""
+WORTH_SAYING = 1.25
 
 
 class Verdict(msgspec.Struct, frozen=True):
@@ -30,6 +32,8 @@ class Verdict(msgspec.Struct, frozen=True):
     error: float | None
     baseline: str
     baseline_error: float | None
+    error_elsewhere: float | None = None
+    """For a soft sensor, an estimate for rows far from those it learnt from: a later time, or another machine."""
 
     def sentence(self) -> str:
         if self.error is None or self.baseline_error is None:
@@ -47,6 +51,14 @@ class Verdict(msgspec.Struct, frozen=True):
             "" if self.skill or self.error >= self.baseline_error else " That is within chance, so it is not proven."
         )
         return f"{comparison(self.loss, self.error, self.baseline, self.baseline_error)}, on {rows}.{doubt}"
+
+    def warnings(self) -> list[str]:
+        if self.error is None or self.error_elsewhere is None or self.error_elsewhere < WORTH_SAYING * self.error:
+            return []
+        return [
+            "Those rows lie among the training rows. At a later time or on another machine, expect roughly "
+            f"{self.loss.upper()} {self.error_elsewhere:.2g}; the intervals allow for that."
+        ]
 
 
 class Assessment(NamedTuple):
@@ -66,8 +78,9 @@ def assess(model: Model, task: Task) -> Assessment:
     misses[~counts] = np.nan
     if not counts.any():
         return Assessment(model, Verdict(False, False, role, 0, model.loss, None, model.baseline, None), np.zeros(0))
-    pooled = model.preparation.copies > 1
-    intervals = calibrate(model.intervals.typical, np.abs(misses) / widths[:, None], pooled)
+    elsewhere = _misses_elsewhere(misses, task, role)
+    scores = np.abs(misses if elsewhere is None else elsewhere) / widths[:, None]
+    intervals = calibrate(model.intervals.typical, scores, pooled=model.preparation.copies > 1)
     errors = [float(losses(each[counts], model.loss).mean()) for each in (misses, baseline_misses)]
     own, base = (
         np.nansum(losses(each / model.preparation.scale, model.loss), axis=(1, 2)) for each in (misses, baseline_misses)
@@ -77,8 +90,22 @@ def assess(model: Model, task: Task) -> Assessment:
     # The second test weighs calm and wild periods alike, so that one spike cannot hide steady skill.
     steady = _block_sums(base - own, block) / (_block_sums(base + own, block) + 1e-300)
     skill = errors[0] < errors[1] and (significant(base - own, block) or significant(steady, 1))
-    verdict = Verdict(skill, False, role, len(own), model.loss, errors[0], model.baseline, errors[1])
+    far = None if elsewhere is None else float(losses(elsewhere[counts], model.loss).mean())
+    verdict = Verdict(skill, False, role, len(own), model.loss, errors[0], model.baseline, errors[1], far)
     return Assessment(msgspec.structs.replace(model, intervals=intervals), verdict, base - own)
+
+
+def _misses_elsewhere(misses: np.ndarray, task: Task, role: Role) -> np.ndarray | None:
+    """A soft sensor's misses, had it learnt from no row near them. None for a forecast, or if the rows are the last.
+
+    A forecast starts from the target's last value. A soft sensor has no such anchor, so it gains much from having seen
+    the same machine just before and after. What a linear fit gains from that stands in for what the network does.
+    """
+    problem, roles = task.problem, [span.role for stretch in task.stretches for span in stretch.spans]
+    if task.inputs.horizon or Role.TRAINING not in roles[roles.index(role) :]:
+        return None
+    shifts = problem.once(shifts_when_unseen, lambda: shifts_when_unseen(problem))
+    return misses + shifts[np.arange(len(misses)) * len(shifts) // len(misses), None] * problem.preparation.scale
 
 
 def _with_typical_errors(model: Model, task: Task, role: Role) -> Model:

@@ -1,4 +1,4 @@
-"""Ridge regression on a sample of the rows: a good first genome, and a quick test of whether anything can be learnt."""
+"""Ridge regression on a sample of the rows: a good first genome, and quick tests of what can be learnt."""
 
 from itertools import islice, pairwise
 from typing import NamedTuple
@@ -12,6 +12,8 @@ SAMPLE_CELLS = 3_000_000
 MOST_INPUTS = 600
 PENALTIES = np.logspace(-7, 2, 10)
 FOLDS = 6
+PARTS, ROWS_PER_PART = 4, 2_500
+PENALTY_PER_INPUT = 0.1
 
 
 class Sample(NamedTuple):
@@ -86,3 +88,20 @@ def agreement_ahead(problem: Problem) -> np.ndarray:
         weights, biases = ridge.fit(np.arange(len(chosen)), np.arange(problem.outputs))
         products.append(((x[known:] @ weights + biases) * y[known:until]).sum(axis=1))
     return np.concatenate(products)
+
+
+def shifts_when_unseen(problem: Problem) -> np.ndarray:
+    """[row, output]: how far a fit's estimate for a training row moves when the long part around it is left out."""
+    whole = sample(problem, Role.TRAINING)
+    rows = Sample(*(array[:: 1 + len(array) // (PARTS * ROWS_PER_PART)] for array in whole))
+    x, y = rows.features[:, most_relevant(rows)], rows.wanted
+    parts = np.arange(len(x)) * PARTS // len(x)
+
+    def fit(learnt: np.ndarray) -> np.ndarray:
+        # A penalty chosen on validation rows would hide how much the parts disagree.
+        centre = x[learnt].mean(axis=0)
+        centred, penalty = x[learnt] - centre, PENALTY_PER_INPUT * len(centre) * np.eye(len(centre))
+        weights = np.linalg.solve(centred.T @ centred + penalty, centred.T @ y[learnt])
+        return (x - centre) @ weights + y[learnt].mean(axis=0)
+
+    return np.vstack([fit(parts != part)[parts == part] for part in range(PARTS)]) - fit(parts >= 0)
