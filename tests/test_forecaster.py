@@ -181,6 +181,21 @@ def test_random_walks_give_persistence_and_say_so():
     assert "the model is persistence" in forecaster.summary_.lines()[0]
 
 
+def test_an_unproven_model_of_short_noisy_data_forecasts_smaller_changes_and_is_judged_as_it_is():
+    rng, hedged = np.random.default_rng(0), 0
+    for seed in range(8):
+        data = driven(250, seed).with_columns(pl.col("u") + rng.normal(0, 1, 250))
+        forecaster = fit(data)
+        verdict, made = forecaster.summary_.verdict, forecaster.backtest(data)
+        if not (verdict.skill or verdict.fell_back):
+            whole = fit(data, fallback=False).backtest(data)["forecast"]
+            np.testing.assert_allclose(made["forecast"] - data["y"], 0.75 * (whole - data["y"]), atol=1e-5)
+            misses = (made["forecast"] - made["actual"])[-verdict.count - 1 : -1]
+            assert verdict.error == pytest.approx((misses**2).mean())
+            hedged += 1
+    assert hedged
+
+
 def test_like_columns_share_one_network():
     rng = np.random.default_rng(0)
     wide = pl.DataFrame({f"bin {i}": 50 + rng.normal(0, 5, 150) for i in range(40)})

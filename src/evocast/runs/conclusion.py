@@ -10,11 +10,14 @@ from evocast.data.split import Role
 from evocast.model.metrics import comparison
 from evocast.model.model import Model
 from evocast.model.networks import Network
-from evocast.networks.genome import blank
+from evocast.networks.genome import Genome, blank
+from evocast.networks.surgery import damped, feeds_back
 from evocast.runs.task import Task
 from evocast.runs.verdict import Verdict, assess, significant
 from evocast.search.linear import agreement_ahead
 from evocast.settings import Settings
+
+FEW_ROWS, HEDGE = 1_000, 0.75
 
 
 class Summary(msgspec.Struct, kw_only=True):
@@ -74,10 +77,22 @@ def conclude(task: Task, network: Network | None, settings: Settings) -> tuple[M
     if network is not None:
         model, verdict, gains = assess(task.model(network), task)
         may_fall_back = settings.strategy != "fixed" if settings.fallback is None else settings.fallback
-        if verdict.skill or not may_fall_back or _probably_better(task, verdict, gains):
+        if verdict.skill or not may_fall_back:
             return model, verdict
+        if _probably_better(task, verdict, gains):
+            return _hedged(task, model, verdict)
     model, verdict, _ = assess(baseline_model(task), task)
     return model, msgspec.structs.replace(verdict, skill=False, fell_back=True)
+
+
+def _hedged(task: Task, model: Model, verdict: Verdict) -> tuple[Model, Verdict]:
+    """On short, noisy data an unproven graph has learnt some noise, and does better with smaller changes."""
+    network, short = model.network, verdict.count * model.preparation.copies < FEW_ROWS
+    noisy = (verdict.error or 0.0) > (verdict.baseline_error or 0.0) / 3
+    if not (short and noisy and model.preparation.relative and isinstance(network, Genome)) or feeds_back(network):
+        return model, verdict
+    model, verdict, _ = assess(task.model(damped(network, HEDGE)), task)
+    return model, msgspec.structs.replace(verdict, skill=False)  # a second test would be a second chance for luck
 
 
 def _probably_better(task: Task, verdict: Verdict, gains: np.ndarray) -> bool:
