@@ -1,13 +1,15 @@
 import numpy as np
 import polars as pl
 import pytest
-from making import driven
+from making import driven, random_genome
 
 import evocast
 from evocast.networks.genome import blank
 from evocast.runs import model_file
 from evocast.runs.task import build_task
 from evocast.search.contract import Timer
+from evocast.search.graph.genes import GENES_PER_CANDIDATE
+from evocast.search.graph.strategy import GraphSearch
 from evocast.search.graph.training import Training, recipe_for
 from evocast.settings import resolve
 
@@ -62,3 +64,35 @@ def test_another_machine_is_scaled_afresh(old):
     other = driven().with_columns(pl.all() * 10 + 1000).with_columns(extra=pl.col("noise").shift(1))
     line = start(old, other).evaluate(other).row(0, named=True)
     assert line["mse"] < 0.1 * line["persistence_mse"]
+
+
+def test_a_retraining_on_rows_where_an_input_rests_does_not_forget_it(old):
+    rng, y = np.random.default_rng(0), np.zeros(300)
+    u = 0.01 * rng.normal(size=300)
+    for t in range(1, 300):
+        y[t] = 0.8 * y[t - 1] + u[t - 1] + 0.3 * rng.normal()
+    resting = driven(300, seed=1).with_columns(u=u, y=50 + y)
+    line = evocast.Forecaster("y", candidates=60, seed=0, from_=old).fit(resting).evaluate(driven(seed=2))
+    assert line["mse"][0] < 0.1 * line["persistence_mse"][0]
+
+
+def test_a_retraining_follows_a_process_that_has_changed(old):
+    def reversed_valve(seed):
+        return driven(seed=seed).with_columns(-pl.col("u"))
+
+    line = evocast.Forecaster("y", candidates=60, seed=0, from_=old).fit(reversed_valve(1)).evaluate(reversed_valve(2))
+    assert line["mse"][0] < 0.02 * line["persistence_mse"][0]
+
+
+def test_a_search_can_start_from_persistence(tmp_path):
+    walk = driven().with_columns(y=pl.col("noise").cum_sum())
+    assert evocast.Forecaster("y", candidates=9, seed=0, out=tmp_path).fit(walk).summary_.verdict.fell_back
+    assert evocast.Forecaster("y", candidates=30, seed=0, from_=tmp_path).fit(driven()).summary_.verdict.skill
+
+
+def test_the_old_models_nodes_are_not_mistaken_for_new_ones():
+    settings = resolve({"target": "y"})
+    problem = build_task(driven(), settings).problem
+    earlier = random_genome(0, problem.inputs, problem.outputs, stable=True)
+    assert earlier.nodes["innovation"].max() >= GENES_PER_CANDIDATE
+    assert GraphSearch(problem, settings, earlier).start.nodes["innovation"].max() < GENES_PER_CANDIDATE

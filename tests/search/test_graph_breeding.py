@@ -8,7 +8,7 @@ from making import HIDDEN_CELLS, minimal, random_genome
 from evocast.networks.fixed import with_random_weights
 from evocast.networks.surgery import feeds_back, without_weakest
 from evocast.search.graph.breeding import adapted, mutation_rates
-from evocast.search.graph.crossover import crossover
+from evocast.search.graph.crossover import crossover, part_way
 from evocast.search.graph.genes import Genes
 from evocast.search.graph.islands import Member, admit, extinguish
 from evocast.search.graph.mutations import MUTATIONS
@@ -131,3 +131,18 @@ def test_the_paper_has_eleven_equally_likely_mutations_and_rates_can_be_set():
 def test_rates_adapt_toward_credit_within_bounds():
     rates = adapted({"a": 1.0, "b": 1.0, "untried": 2.0}, {"a": 0.5, "b": 0.0})
     assert rates == pytest.approx({"a": 2.0, "b": 1 / 3, "untried": 2.0})
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 10**6))
+def test_the_way_to_a_descendant_runs_from_the_ancestors_outputs_to_its_own(seed):
+    ancestor = descendant = random_genome(seed, stable=True)
+    rng = np.random.default_rng(seed)
+    for number, name in enumerate(["add_node", "disable_node", "split_edge", "disable_edge", "add_layer"]):
+        child = MUTATIONS[name].apply(descendant, Genes(rng, 10**10 + number, {"gru": 1.0}, stable=True))
+        descendant = child if child is not None and child.is_connected else descendant
+    descendant, features = with_random_weights(descendant, rng), rng.normal(size=(30, 1, 3))
+    for share, end in ((0.0, ancestor), (1.0, descendant)):
+        mixed = part_way(ancestor, descendant, share)
+        mixed.check()
+        np.testing.assert_allclose(truth.evaluate(mixed, features), truth.evaluate(end, features), atol=1e-5)

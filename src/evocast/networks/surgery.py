@@ -48,6 +48,12 @@ def feeds_back(genome: Genome) -> bool:
     return bool(np.any((sources >= genome.inputs) & (sources < genome.first_hidden)))
 
 
+def feeds_every_output(genome: Genome) -> bool:
+    """Whether each output has an edge that is not 0, as a new one has not."""
+    fed = genome.edges["target"][genome.reach[1] & (genome.edges["weight"] != 0)]
+    return bool(np.isin(np.arange(genome.inputs, genome.first_hidden), fed).all())
+
+
 def rewired(genome: Genome, inputs: Sequence[int | None], outputs: Sequence[int | None]) -> Genome:
     """The genome with other ends: each is the old one at that position, or new if None.
 

@@ -87,7 +87,8 @@ def conclude(task: Task, network: Network | None, settings: Settings) -> tuple[M
 
 def _hedged(task: Task, model: Model, verdict: Verdict) -> tuple[Model, Verdict]:
     """On short, noisy data an unproven graph has learnt some noise, and does better with smaller changes."""
-    network, short = model.network, verdict.count * model.preparation.copies < FEW_ROWS
+    # A --from model has other rows behind it, and a hedge would compound from one retraining to the next.
+    network, short = model.network, task.start is None and verdict.count * model.preparation.copies < FEW_ROWS
     noisy = (verdict.error or 0.0) > (verdict.baseline_error or 0.0) / 3
     if not (short and noisy and model.preparation.relative and isinstance(network, Genome)) or feeds_back(network):
         return model, verdict
@@ -100,6 +101,8 @@ def _probably_better(task: Task, verdict: Verdict, gains: np.ndarray) -> bool:
     overlap = len(task.problem.steps)
     if not np.isfinite(verdict.error or 0.0) or significant(-gains, overlap, chance=0.1):
         return False
+    if task.start is not None and gains.sum() > 0:
+        return True
     # A gain made in a few sharp moves leaves a t-test in doubt, yet luck seldom explains so large a share (n·R² > 6).
     if verdict.error is not None and verdict.error < (verdict.baseline_error or 0.0) * (
         1 - 6 * overlap / verdict.count

@@ -29,6 +29,20 @@ def crossover(fitter: Genome, other: Genome, rng: np.random.Generator, low: floa
     return fitter.with_genes(nodes, edges).with_reach(reached, np.ones(len(edges), bool))
 
 
+def part_way(ancestor: Genome, descendant: Genome, share: float) -> Genome:
+    """The genome that lies this share of the way from one to the other. An edge that only one has fades in or out."""
+    ends = ancestor.trimmed(), descendant.trimmed()
+    faded = _faded(*ends, 1 - share), _faded(*ends[::-1], share)
+    return crossover(*faded, np.random.default_rng(0), share, share)
+
+
+def _faded(genome: Genome, other: Genome, share: float) -> Genome:
+    """A node that the other lacks keeps its inputs, so that only what it passes on is scaled."""
+    edges, shared_nodes = joined(genome.edges), np.isin(genome.nodes["innovation"], other.nodes["innovation"])
+    edges["weight"][~np.isin(genome.edge_innovations, other.edge_innovations) & shared_nodes[edges["target"]]] *= share
+    return genome.with_genes(edges=edges)
+
+
 def _blend(
     weights: np.ndarray, at: np.ndarray, theirs: np.ndarray, rng: np.random.Generator, low: float, high: float
 ) -> None:

@@ -5,12 +5,14 @@ import math
 import msgspec
 import numpy as np
 
+from evocast import limits
 from evocast.data.split import Role
 from evocast.kernels.graph.packs import SEGMENT
 from evocast.kernels.graph.training import LEARN, turns_of
 from evocast.networks.genome import Genome, joined
 from evocast.networks.surgery import without_weakest
 from evocast.search.contract import Timer, random_stream
+from evocast.search.graph.crossover import part_way
 from evocast.search.graph.islands import Member
 from evocast.search.graph.training import REFIT_ROUNDS, Recipe, Trained, Training
 from evocast.search.problem import Problem
@@ -20,6 +22,9 @@ DRIFT_ROWS = 100_000
 STABLE_DRIFT_ROWS = 20_000
 DRIFT_TOLERANCE = 1.05
 PRUNING_TOLERANCE = 1.001
+WAYS = (0.2, 0.4, 0.6, 0.8)
+LUCK, MOST_LUCK = 0.05, 0.3
+"""The share by which a winner's fitness may flatter it: for each weight per training row, and at most."""
 
 
 class Child(msgspec.Struct, frozen=True, eq=False):
@@ -86,6 +91,9 @@ class Finish(msgspec.Struct, frozen=True, eq=False, tag="finish"):
     refit: bool
     stable: bool = False
     refit_rounds: int = REFIT_ROUNDS
+    ancestor: Genome | None = None
+    """An earlier model, to stay as close to as the validation rows allow."""
+    max_weights: int = limits.WEIGHTS
 
     def run(self, problem: Problem, timer: Timer) -> Genome:
         rng, member = random_stream(self.seed, self.id, 1), self._steadiest(problem, timer)
@@ -100,6 +108,18 @@ class Finish(msgspec.Struct, frozen=True, eq=False, tag="finish"):
         if self.refit:
             training = Training(problem, genome, member.recipe, rng, timer, member.fitness)
             genome = training.refitted(self.refit_rounds) or genome
+        return genome if self.ancestor is None else self._held_back(self.ancestor, genome, member, problem, timer)
+
+    def _held_back(self, ancestor: Genome, genome: Genome, member: Member, problem: Problem, timer: Timer) -> Genome:
+        """A search on few rows forgets what the ancestor knew of all others, and its own rows cannot show that."""
+        enough = member.fitness * (1 + min(LUCK * ancestor.weights / problem.rows(Role.TRAINING), MOST_LUCK))
+        for share in WAYS:
+            mixed = part_way(ancestor, genome, share)
+            mixed = without_weakest(mixed, max(mixed.weights - self.max_weights, 0))
+            training = Training(problem, mixed, member.recipe, random_stream(self.seed, self.id, 1), timer, enough)
+            training.judge()
+            if training.best is not None and training.best.fitness <= enough:
+                return mixed
         return genome
 
     def _steadiest(self, problem: Problem, timer: Timer) -> Member:

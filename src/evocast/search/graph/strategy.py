@@ -8,7 +8,7 @@ import msgspec
 from evocast.errors import InputError
 from evocast.model.networks import Network
 from evocast.networks.genome import Genome
-from evocast.networks.surgery import averaged, without_weakest
+from evocast.networks.surgery import averaged, feeds_every_output, rewired, without_weakest
 from evocast.search.contract import Candidate, Idle, Job, random_stream
 from evocast.search.graph.breeding import Breeder, adapted, cell_rates, credit, mutated_recipe, mutation_rates
 from evocast.search.graph.first import first_genome
@@ -80,8 +80,10 @@ class GraphSearch:
         self.problem, self.settings, self.seed = problem, settings, settings.seed or 0
         self.cells, self.rates, self.recipe = cell_rates(settings), mutation_rates(settings), recipe_for(settings)
         islands, self.members, limit, self.most_candidates = sizing(problem, settings, start)
-        if start is not None and start.weights > limit:
-            start = without_weakest(start, start.weights - limit)
+        if start is not None:
+            # Its innovation numbers are from another search, and this one would give them out again.
+            start = rewired(start, range(start.inputs), range(start.outputs))
+            start = without_weakest(start, max(start.weights - limit, 0))
         self.max_weights, self.start = limit // self.members, start
         # An earlier model enters as it is, and so does ridge regression, which training need not improve on.
         self._untrained_first = start is not None or settings.gentle
@@ -226,4 +228,8 @@ class GraphSearch:
             enough = [m for m in self.best_by_size() if m.fitness <= everyone[0].fitness * (1 + SMALL_GAIN)]
             groups = [(*enough[: self.settings.prune], *everyone)]
         options = self.settings.prune, self.settings.refit, self.settings.stable, self._refit_rounds()
-        return [Finish(self.state.asked + i, self.seed, group, *options) for i, group in enumerate(groups)]
+        ancestor = self.start if self.settings.stable and self.start and feeds_every_output(self.start) else None
+        return [
+            Finish(self.state.asked + i, self.seed, group, *options, ancestor, self.max_weights)
+            for i, group in enumerate(groups)
+        ]
