@@ -78,7 +78,7 @@ def assess(model: Model, task: Task) -> Assessment:
     misses[~counts] = np.nan
     if not counts.any():
         return Assessment(model, Verdict(False, False, role, 0, model.loss, None, model.baseline, None), np.zeros(0))
-    elsewhere = _misses_elsewhere(misses, task, role)
+    elsewhere = _misses_elsewhere(misses, task, role) if model.network.used_inputs().any() else None
     scores = np.abs(misses if elsewhere is None else elsewhere) / widths[:, None]
     intervals = calibrate(model.intervals.typical, scores, pooled=model.preparation.copies > 1)
     errors = [float(losses(each[counts], model.loss).mean()) for each in (misses, baseline_misses)]
