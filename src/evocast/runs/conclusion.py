@@ -87,8 +87,9 @@ def conclude(task: Task, network: Network | None, settings: Settings) -> tuple[M
 
 def _hedged(task: Task, model: Model, verdict: Verdict) -> tuple[Model, Verdict]:
     """On short, noisy data an unproven graph has learnt some noise, and does better with smaller changes."""
-    # A --from model has other rows behind it, and a hedge would compound from one retraining to the next.
-    network, short = model.network, task.start is None and verdict.count * model.preparation.copies < FEW_ROWS
+    if task.start is not None:  # it has other rows behind it, and a hedge would compound at each retraining
+        return model, verdict
+    network, short = model.network, verdict.count * model.preparation.copies < FEW_ROWS
     noisy = (verdict.error or 0.0) > (verdict.baseline_error or 0.0) / 3
     if not (short and noisy and model.preparation.relative and isinstance(network, Genome)) or feeds_back(network):
         return model, verdict
